@@ -1,0 +1,3 @@
+from ask_codex.cli.main import main
+
+main()

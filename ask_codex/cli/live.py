@@ -1,0 +1,96 @@
+"""Running a command that waits for Codex: its status line, and Ctrl-C."""
+
+import queue
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+
+import anyio
+
+from ask_codex.cli.output import is_terminal, paint
+from ask_codex.contract import Result
+from ask_codex.errors import Problem
+from ask_codex.runs.service import Service
+from ask_codex.runs.waiting import Progress
+from ask_codex.text import harmless
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+class _StatusLine(threading.Thread):
+    """One changing line at a terminal, plain lines elsewhere. A thread, so that a full pipe cannot stall the run."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self._lines: queue.Queue[str | None] = queue.Queue(1000)
+
+    async def say(self, line: str) -> None:
+        with suppress(queue.Full):
+            self._lines.put_nowait(harmless(line))
+
+    def close(self) -> None:
+        self._lines.put(None)
+        self.join()
+
+    def run(self) -> None:
+        live, began, current = is_terminal(sys.stderr), time.monotonic(), "starting"
+        while True:
+            with suppress(queue.Empty):
+                if (line := self._lines.get(timeout=0.1 if live else None)) is None:
+                    break
+                current = line
+                if not live:
+                    _write(f"{line}\n")
+            if live:
+                seconds = time.monotonic() - began
+                spinner = _SPINNER[int(seconds * 10) % len(_SPINNER)]
+                status = f"{spinner} {seconds // 60:.0f}:{int(seconds % 60):02} {current}"
+                # With wrapping off, wide characters cannot spill onto a second row.
+                _write(f"\r\x1b[K\x1b[?7l{paint('dim', status[: shutil.get_terminal_size().columns - 1])}\x1b[?7h")
+        if live:
+            _write("\r\x1b[K")
+
+
+def _write(text: str) -> None:
+    with suppress(OSError):
+        print(text, end="", file=sys.stderr, flush=True)
+
+
+def attend(work: Callable[[Service, Progress], Awaitable[Result]], *, owns_run: bool) -> Result:
+    """Do the work. A signal stops a run that is ours to stop, and otherwise only the waiting."""
+
+    async def interrupt(signals: AsyncIterator[signal.Signals], service: Service, waiting: anyio.CancelScope) -> None:
+        async for _ in signals:
+            if owns_run:
+                service.interrupt()
+            else:
+                waiting.cancel()
+
+    async def main() -> Result | Problem | OSError | None:
+        outcome: Result | Problem | OSError | None = None
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+            async with anyio.create_task_group() as tasks:
+                service = Service(tasks)
+                with anyio.CancelScope() as waiting:
+                    tasks.start_soon(interrupt, signals, service, waiting)
+                    try:
+                        outcome = await work(service, status.say)
+                    except (Problem, OSError) as error:
+                        outcome = error
+                await service.shut_down()
+                tasks.cancel_scope.cancel()
+        return outcome
+
+    status = _StatusLine()
+    status.start()
+    try:
+        outcome = anyio.run(main)
+    finally:
+        status.close()
+    if not isinstance(outcome, Result):
+        raise outcome or KeyboardInterrupt
+    return outcome

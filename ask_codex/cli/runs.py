@@ -1,0 +1,111 @@
+"""`ask-codex runs`."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from ask_codex import paths
+from ask_codex.cli.output import add_json_flag, print_content, print_json, print_table, show_result, wants_json
+from ask_codex.contract import Result
+from ask_codex.runs import reading, store
+from ask_codex.text import age
+
+if TYPE_CHECKING:
+    from ask_codex.runs.service import Service
+
+_PAGE_BYTES = 1 << 20
+
+
+def define_runs(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "examples:\n  ask-codex runs\n  ask-codex runs show RUN diff\n  ask-codex runs wait RUN OTHER_RUN"
+    parser.add_argument("--cwd", help="the workspace to list")
+    parser.add_argument("--limit", type=int, default=reading.RECENT, help="how many, newest first")
+    parser.set_defaults(handler=_list)
+    add_json_flag(parser)
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action")
+    for name, handler, summary in (
+        ("show", _show, "print a run's result, or its answer, diff or log"),
+        ("wait", _wait, "wait for a run, or for the first of several; Ctrl-C leaves them running"),
+        ("cancel", _cancel, "stop a run"),
+        ("apply", _settle, "bring a run's worktree into the workspace"),
+        ("discard", _settle, "remove a run's worktree"),
+    ):
+        action = actions.add_parser(name, help=summary, description=summary)
+        action.add_argument("ids", nargs="+" if name == "wait" else 1, metavar="RUN")
+        action.set_defaults(handler=handler)
+        add_json_flag(action)
+        if name == "show":
+            action.add_argument("named_part", nargs="?", choices=store.FILES)
+            action.add_argument("--part", choices=store.FILES, help="the same, as a flag")
+        elif name == "wait":
+            action.add_argument("--wait-seconds", metavar="SECONDS", help="the longest wait")
+
+
+def _list(options: argparse.Namespace) -> int:
+    runs = reading.recent(paths.existing_folder(options.cwd), options.limit)
+    if wants_json(options):
+        print_json({"runs": runs})
+    elif runs:
+        rows = [
+            (
+                run["runId"],
+                run["status"],
+                age(run["startedAt"]),
+                run.get("filesChanged", 0),
+                run.get("worktree", "-"),
+                run.get("title", ""),
+            )
+            for run in runs
+        ]
+        print_table(("RUN", "STATUS", "STARTED", "FILES", "WORKTREE", "TASK"), rows)
+    else:
+        print("No runs in this workspace yet.", file=sys.stderr)
+    return 0
+
+
+def _show(options: argparse.Namespace) -> int:
+    run, part = store.find(options.ids[0]), options.named_part or options.part
+    if not part:
+        show_result(reading.result_of(run), as_json=wants_json(options))
+        return 0
+    offset, pages = 0, []
+    while True:
+        page = reading.page(run, part, offset, _PAGE_BYTES)
+        if wants_json(options):
+            pages.append(page["content"])
+        else:
+            print_content(page["content"], end="")
+        if page.get("nextOffset", offset) == offset:
+            break
+        offset = page["nextOffset"]
+    if wants_json(options):
+        print_json({"content": "".join(pages)})
+    elif part == "answer":
+        print()
+    return 0
+
+
+def _wait(options: argparse.Namespace) -> int:
+    from ask_codex.arguments import RunQuery
+    from ask_codex.cli import live
+
+    seconds = RunQuery.parse({"waitSeconds": options.wait_seconds}).wait_seconds
+    result = live.attend(lambda service, progress: service.wait(options.ids, seconds, progress), owns_run=False)
+    return show_result(result, as_json=wants_json(options))
+
+
+def _cancel(options: argparse.Namespace) -> int:
+    from ask_codex.cli import live
+
+    async def cancel(service: "Service", _: object) -> Result:
+        return (await service.cancel(options.ids))[0]
+
+    result = live.attend(cancel, owns_run=False)
+    show_result(result, as_json=wants_json(options))
+    return int(result.status == "running")
+
+
+def _settle(options: argparse.Namespace) -> int:
+    from ask_codex.runs import worktrees
+
+    return show_result(worktrees.settle(store.find(options.ids[0]), options.action, None), as_json=wants_json(options))

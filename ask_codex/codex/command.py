@@ -1,0 +1,137 @@
+"""Codex's command line. No other module knows its flags."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ask_codex import paths
+from ask_codex.codex.binary import Binary
+from ask_codex.codex.catalog import Catalog
+from ask_codex.codex.settings import CodexSettings, merged
+from ask_codex.contract import Json
+from ask_codex.grant import TEMP_PLACES, Grant
+
+MAX_ARGUMENT_BYTES = 100_000
+
+
+@dataclass
+class Invocation:
+    binary: Binary
+    catalog: Catalog
+    settings: CodexSettings
+    cwd: Path
+    grant: Grant
+    model: str | None = None
+    effort: str | None = None
+    subcommand: list[str] = field(default_factory=list)
+    instructions: str | None = None
+    images: list[Path] = field(default_factory=list)
+    web_search: bool | None = None
+    hooks: bool = True
+    trusted_hooks: dict[str, str] = field(default_factory=dict)
+
+    def argv(self, run_id: str, schema_file: Path | None) -> list[str]:
+        config: Json = {"approval_policy": "never"}
+        flags = ["--json", "--skip-git-repo-check"]
+        if self.model:
+            flags.append(f"--model={self.model}")
+            if self.subcommand == ["review"]:
+                config["review_model"] = self.model
+        if self.effort:
+            config["model_reasoning_effort"] = self.effort
+        offer = self.catalog.offer(self.model or self.settings.text("model"))
+        if offer and not self.settings.text("model_reasoning_summary"):
+            config["model_reasoning_summary"] = "auto"
+        if self.instructions:
+            config["developer_instructions"] = self.instructions
+        if self.web_search is not None:
+            config["web_search"] = "live" if self.web_search else "disabled"
+        if "unbounded_connection_retries" in self.catalog.features:
+            flags.append("--disable=unbounded_connection_retries")
+        if not self.hooks:
+            flags.append("--disable=hooks")
+        if ours := self.settings.own_servers():
+            # The command is repeated because Codex rejects an entry without one, should it not load that file.
+            config["mcp_servers"] = {name: {"enabled": False, "command": ours[name]["command"]} for name in ours}
+        if schema_file:
+            flags.append(f"--output-schema={schema_file}")
+        flags += [f"--image={image}" for image in self.images]
+        flags += self._sandbox_flags(run_id)
+        extra = [word for word in self.settings.extra_args if word not in flags or not word.startswith("--")]
+        return [
+            *(self.binary.path, "exec", *extra, *flags, *overrides(config), *pin_hooks(self.trusted_hooks)),
+            *(f"--cd={self.cwd}", *self.subcommand, "-"),
+        ]
+
+    def _sandbox_flags(self, run_id: str) -> list[str]:
+        grant, profile = self.grant, self.settings.profile
+        limits = dict(grant.limits)
+        flags = []
+        # A command that a rule allows runs outside the sandbox, unless some path is denied. Rules that only
+        # allow can be left out; those that also forbid must stay, so then our records serve as that path.
+        if grant.sandbox != "danger-full-access" and (rules := self.settings.rules()):
+            if re.search(rb"forbidden|prompt", rules):
+                limits[str(grant.private)] = "deny"
+            else:
+                flags.append("--ignore-rules")
+        if grant.sandbox == "danger-full-access":
+            has_limits = "deny" in limits.values() or bool(self.settings.denied(self.cwd))
+        else:
+            has_limits = bool(limits) or not profile.is_plain
+        if has_limits or (grant.sandbox == "read-only" and grant.network):
+            # --sandbox would discard the user's profile. A name of our own keeps a project from adding to it.
+            name = f"ask-codex-{run_id}"
+            return flags + overrides({"permissions": {name: self._profile(limits)}, "default_permissions": name})
+        flags.append(f"--sandbox={grant.sandbox}")
+        if grant.sandbox == "workspace-write":
+            options = {
+                "writable_roots": [str(folder) for folder in grant.folders],
+                "network_access": grant.network,
+                "exclude_slash_tmp": ":slash_tmp" not in grant.temp,
+                "exclude_tmpdir_env_var": ":tmpdir" not in grant.temp,
+            }
+            flags += overrides({"sandbox_workspace_write": options})
+        return flags
+
+    def _profile(self, limits: dict[str, str]) -> Json:
+        """The user's profile with exactly our writes. `:workspace` would revive a resumed session's old folders."""
+        grant, theirs = self.grant, self.settings.profile
+        writable: list[str] = []
+        filesystem = _without_writes(theirs.filesystem)
+        if grant.sandbox == "danger-full-access":
+            writable = [":root"]
+        elif grant.sandbox == "workspace-write":
+            folders = (self.cwd, *grant.folders)
+            writable = [*map(str, folders), *(place for place in TEMP_PLACES if place in grant.temp)]
+            filesystem = {key: value for key, value in filesystem.items() if paths.real(key) not in folders}
+        profile = {
+            "filesystem": merged(filesystem, dict.fromkeys(writable, "write"), limits),
+            "network": merged(theirs.network, {"enabled": grant.network}),
+        }
+        return profile | ({"extends": ":read-only"} if theirs.reads_everything else {})
+
+
+def _without_writes(filesystem: Json) -> Json:
+    return {
+        key: _without_writes(access) if isinstance(access, dict) else "read" if access == "write" else access
+        for key, access in filesystem.items()
+    }
+
+
+def pin_hooks(trusted: dict[str, str]) -> list[str]:
+    state = {key: {"trusted_hash": digest} for key, digest in trusted.items()}
+    return overrides({"hooks.state": state}) if state else []
+
+
+def overrides(config: Json) -> list[str]:
+    return [word for key, value in config.items() for word in ("-c", f"{key}={toml(value)}")]
+
+
+def toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{toml(key)}={toml(entry)}" for key, entry in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(toml, value)) + "]"
+    # JSON's strings are TOML's, but for DEL.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,152 @@
+"""Folding the `codex exec --json` stream into what happened. Pure: no process, no file. As of Codex 0.177."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from ask_codex.codex.ledger import Ledger, is_check
+from ask_codex.contract import Model, Usage
+from ask_codex.text import one_line, some
+
+MAX_ANSWER_CHARS = 16 << 20
+MAX_NOTICES = 5
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class Change(Model):
+    path: str
+    kind: str = "update"
+
+
+class Item(Model):
+    type: str
+    id: str = ""
+    text: str = ""
+    phase: str | None = None
+    message: str = ""
+    command: str = ""
+    aggregated_output: str | None = None
+    exit_code: int | None = None
+    status: str = ""
+    changes: list[Change] = []
+    query: str = ""
+    server: str = ""
+    tool: str = ""
+
+
+class Event(Model):
+    type: str
+    thread_id: str = ""
+    item: Item | None = None
+    message: str = ""
+    error: Any = None
+    usage: Any = None
+
+
+def unwrap(command: str) -> str:
+    """The script inside `/bin/bash -lc '…'`. shlex would do, but takes seconds on a long here-document."""
+    wrapper = re.match(r"\S*sh -l?c ", command)
+    if not wrapper:
+        return command
+
+    def unquoted(piece: re.Match[str]) -> str:
+        return re.sub(r'\\([\\"$`])', r"\1", piece[2]) if piece[2] else piece[1] or piece[3] or ""
+
+    return re.sub(r"""(?s)'([^']*)'|"((?:[^"\\]++|\\.)*+)"|\\(.)""", unquoted, command[wrapper.end() :])
+
+
+@dataclass
+class Stream:
+    cwd: str
+    ledger: Ledger = field(default_factory=Ledger)
+    session_id: str | None = None
+    completed: bool = False
+    failure: str | None = None
+    last_error: str = ""
+    session_usage: Usage | None = None
+    finals: list[str] = field(default_factory=list)
+    last_message: str = ""
+    last_comment: str = ""
+    running: dict[str, str] = field(default_factory=dict)
+    patched: dict[str, str] = field(default_factory=dict)  # path relative to cwd -> kind
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def ended(self) -> bool:
+        return self.completed or self.failure is not None
+
+    @property
+    def answer(self) -> str:
+        return "\n\n".join(self.finals) or self.last_message or self.last_comment
+
+    def take(self, line: bytes) -> str | None:
+        """Fold one line in, and return the progress that it means, if any. What is not understood is passed over."""
+        try:
+            event = Event.model_validate_json(line)
+        except ValidationError:
+            return None
+        match event.type:
+            case "thread.started" if UUID.fullmatch(event.thread_id):
+                self.session_id = event.thread_id
+                return f"session: {event.thread_id}"
+            case "turn.completed":
+                self.completed, self.session_usage = True, Usage.of(event.usage)
+            case "turn.failed":
+                reason = event.error.get("message") if isinstance(event.error, dict) else event.error
+                self.failure = str(reason or self.last_error or "Codex gave no reason")
+            case "error":
+                self.last_error = event.message
+                return f"retrying: {one_line(event.message)}"
+            case "item.started" if event.item:
+                return self._started(event.item)
+            case "item.completed" if event.item:
+                return self._completed(event.item)
+        return None
+
+    def _started(self, item: Item) -> str | None:
+        if item.type == "command_execution":
+            command = self.running[item.id] = unwrap(item.command)
+            return f"{'verifying' if is_check(command) else 'running'}: {one_line(command)}"
+        if item.type == "mcp_tool_call":
+            return f"calling: {one_line(f'{item.server}.{item.tool}')}"
+        return None
+
+    def _completed(self, item: Item) -> str | None:
+        match item.type:
+            case "agent_message" if item.text.strip():
+                return self._message(item)
+            case "reasoning" if item.text.strip():
+                return f"thinking: {one_line(item.text.replace('**', ''))}"
+            case "web_search":
+                return f"searched: {one_line(item.query)}"
+            case "command_execution":
+                self.running.pop(item.id, None)
+                command = unwrap(item.command)
+                self.ledger.streamed(command, item.exit_code, item.aggregated_output or "")
+                code = "no exit code" if item.exit_code is None else f"exit {item.exit_code}"
+                return f"command completed: {one_line(command, 100)} ({code})"
+            case "file_change" if item.status != "failed":
+                names = {os.path.relpath(os.path.join(self.cwd, c.path), self.cwd): c.kind for c in item.changes}
+                for name, kind in names.items():
+                    self.patched[name] = "add" if (self.patched.get(name), kind) == ("add", "update") else kind
+                return f"editing: {some(list(names), 5)}"
+            case "error":
+                notice = one_line(item.message, 300)
+                if notice not in self.notices and len(self.notices) < MAX_NOTICES:
+                    self.notices.append(notice)
+        return None
+
+    def _message(self, item: Item) -> str | None:
+        if item.phase == "commentary":
+            self.last_comment = item.text
+            return f"note: {one_line(item.text)}"
+        if item.phase != "final_answer":
+            self.last_message = item.text
+        elif item.text not in self.finals:
+            self.finals.append(item.text)
+            while len(self.finals) > 100 or (len(self.finals) > 1 and sum(map(len, self.finals)) > MAX_ANSWER_CHARS):
+                del self.finals[0]
+        return None

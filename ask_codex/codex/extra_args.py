@@ -1,0 +1,65 @@
+"""CODEX_EXTRA_ARGS: flags for every run, which may not set what a call sets."""
+
+import os
+import shlex
+import tomllib
+from dataclasses import dataclass, field
+
+from ask_codex.contract import Json
+from ask_codex.errors import Problem
+
+_SANDBOX = "the sandbox argument or the defaultSandbox setting"
+_MODEL = "the model argument or the defaultModel setting"
+_OURS_TO_SET = {
+    **dict.fromkeys(("-s", "--sandbox", "--full-auto", "--yolo", "--approve-for-me", "--not-so-yolo"), _SANDBOX),
+    **dict.fromkeys(("--dangerously-bypass-approvals-and-sandbox", "-a", "--ask-for-approval"), _SANDBOX),
+    **dict.fromkeys(("sandbox_mode", "default_permissions", "permissions", "approval_policy"), _SANDBOX),
+    **dict.fromkeys(("-m", "--model", "model"), _MODEL),
+    **dict.fromkeys(("-C", "--cd", "--cloud", "--remote"), "the cwd argument"),
+    "model_reasoning_effort": "the reasoningEffort argument or the defaultReasoning setting",
+    "sandbox_workspace_write": "the network and addDirs arguments or the defaultNetwork setting",
+    "--add-dir": "the addDirs argument",
+    "--worktree": "the worktree argument",
+    "--output-schema": "the outputSchema argument",
+}
+
+
+@dataclass
+class ExtraArgs:
+    words: list[str] = field(default_factory=list)
+    profile: str | None = None
+    overrides: list[Json] = field(default_factory=list)
+
+
+def read() -> ExtraArgs:
+    try:
+        extra = ExtraArgs(shlex.split(os.environ.get("CODEX_EXTRA_ARGS", "")))
+    except ValueError as error:
+        raise Problem("config", f"CODEX_EXTRA_ARGS cannot be split: {error}.", "Correct its quoting.") from None
+    for word, following in zip(extra.words, [*extra.words[1:], ""], strict=False):
+        if word.startswith("--"):
+            flag, _, value = word.partition("=")
+        elif word.startswith("-"):
+            flag, value = word[:2], word[2:].removeprefix("=")
+        else:
+            continue
+        if flag in ("-c", "--config"):
+            extra.overrides.append(override := _override(value or following))
+            flag = next(iter(override))
+        elif flag in ("-p", "--profile"):
+            extra.profile = value or following
+        if flag in _OURS_TO_SET:
+            raise Problem("config", f"CODEX_EXTRA_ARGS may not set {flag}.", f"Remove it; use {_OURS_TO_SET[flag]}.")
+    return extra
+
+
+def _override(assignment: str) -> Json:
+    key, _, text = assignment.partition("=")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text
+    first, *rest = (part.strip(" \"'") for part in key.split("."))
+    for part in reversed(rest):
+        value = {part: value}
+    return {first: value}

@@ -1,0 +1,48 @@
+"""Personas, from Codex's agent files."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import ValidationError
+
+from ask_codex import paths
+from ask_codex.arguments import Effort, Folded, Name, complaint
+from ask_codex.codex.settings import read_toml
+from ask_codex.contract import Model, Sandbox
+from ask_codex.errors import Problem
+from ask_codex.text import one_line, some
+
+
+class Persona(Model):
+    developer_instructions: str
+    description: str = ""
+    model: Name | None = None
+    model_reasoning_effort: Effort | None = None
+    sandbox_mode: Annotated[Sandbox, Folded] | None = None
+
+
+def files(cwd: Path) -> dict[str, Path]:
+    """Each persona's file by its name. The nearest to cwd wins, and Codex's home comes last."""
+    homes = [paths.codex_home(), *(folder / ".codex" for folder in paths.project_folders(cwd))]
+    return {file.stem: file for home in homes for file in sorted((home / "agents").glob("*.[tT][oO][mM][lL]"))}
+
+
+def is_users_own(file: Path) -> bool:
+    return file.parent.parent == paths.codex_home()
+
+
+def find(name: str, cwd: Path) -> Path:
+    known = files(cwd)
+    spelled = {other.lower(): file for other, file in known.items()}
+    if file := known.get(name) or spelled.get(name.lower()):
+        return file
+    fix = f"Use one of: {some(sorted(known), 30)}." if known else "There are none; create .codex/agents/NAME.toml."
+    raise Problem("input", f"There is no persona named {one_line(name, 60)}.", fix)
+
+
+def read(file: Path) -> Persona:
+    values = {key.strip().lower().replace("-", "_"): value for key, value in read_toml(file).items() if value != ""}
+    try:
+        return Persona.model_validate(values, by_alias=False)
+    except ValidationError as error:
+        raise Problem("config", f"{file}: {complaint(error)}.", "Correct the persona's file.") from None

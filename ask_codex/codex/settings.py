@@ -1,0 +1,184 @@
+"""What Codex's own config files say, as far as it bears on a run."""
+
+import functools
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ask_codex import paths
+from ask_codex.codex import extra_args, rpc
+from ask_codex.codex.binary import Binary
+from ask_codex.contract import Json
+from ask_codex.errors import Problem
+
+SYSTEM = Path("/etc/codex")
+
+
+def table(values: Any, *keys: str) -> Json:
+    """The table at a key path; an empty one where the file has anything else."""
+    for key in keys:
+        values = values.get(key) if isinstance(values, dict) else None
+    return values if isinstance(values, dict) else {}
+
+
+def merged(*layers: Json) -> Json:
+    result: Json = {}
+    for layer in layers:
+        for key, value in layer.items():
+            result[key] = merged(table(result, key), value) if isinstance(value, dict) else value
+    return result
+
+
+@functools.lru_cache(maxsize=32)
+def _parse(content: bytes) -> Json:
+    return tomllib.loads(content.decode("utf-8-sig"))
+
+
+def read_toml(path: Path) -> Json:
+    try:
+        return _parse(paths.read_config(path) or b"")
+    except UnicodeDecodeError:
+        raise Problem("config", f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise Problem("config", f"{path} is not valid TOML: {error}.", "Correct the file.") from None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A permission profile, flattened along its `extends` chain."""
+
+    reads_everything: bool
+    filesystem: Json
+    network: Json
+
+    @property
+    def is_plain(self) -> bool:
+        return self.reads_everything and not self.filesystem and set(self.network) <= {"enabled"}
+
+
+@dataclass(frozen=True)
+class CodexSettings:
+    user: Json  # only this may widen a run
+    effective: Json  # with a trusted project's files
+    project_folders: list[Path]
+    trusted: bool
+    extra_args: list[str]
+
+    def text(self, key: str) -> str | None:
+        value = self.effective.get(key)
+        return value if isinstance(value, str) and value else None
+
+    @functools.cached_property
+    def profile(self) -> Profile:
+        """The user's profile, with the denials that a trusted project adds."""
+        own, project = _profile(self.user), _profile(self.effective)
+        return Profile(own.reads_everything, merged(own.filesystem, _denials(project.filesystem)), own.network)
+
+    def network(self, *, writing: bool) -> bool:
+        if "default_permissions" in self.user:
+            return self.profile.network.get("enabled") is True
+        return writing and table(self.user, "sandbox_workspace_write").get("network_access") is True
+
+    def writable_folders(self) -> list[Path]:
+        if "default_permissions" in self.user:
+            listed = [path for path, access in self.profile.filesystem.items() if access == "write"]
+        else:
+            listed = table(self.user, "sandbox_workspace_write").get("writable_roots", [])
+        return [paths.real(path) for path in listed if isinstance(path, str) and path.startswith(("/", "~"))]
+
+    def allows_temp(self, special: str) -> bool:
+        key = "exclude_slash_tmp" if special == ":slash_tmp" else "exclude_tmpdir_env_var"
+        excluded = any(table(layer, "sandbox_workspace_write").get(key) for layer in (self.user, self.effective))
+        return not excluded and self.profile.filesystem.get(special, "write") == "write"
+
+    def denied(self, cwd: Path) -> list[str]:
+        """The absolute paths and globs that may not even be read."""
+        found = []
+        for key, access in _denials(self.profile.filesystem).items():
+            base = str(cwd) if key in (":workspace_roots", ":project_roots") else key
+            if base.startswith(("/", "~")):
+                found += [str(paths.real(f"{base}/{name}")) for name in (access if isinstance(access, dict) else ["."])]
+        return found
+
+    def own_servers(self) -> Json:
+        """The MCP entries that start ask-codex, under whatever name."""
+        entries = table(self.effective, "mcp_servers").items()
+        return {name: entry for name, entry in entries if isinstance(entry, dict) and starts_us(entry)}
+
+    def rules(self) -> bytes:
+        """The text of the exec-policy rules that Codex would load."""
+        homes = [SYSTEM, paths.codex_home(), *(folder / ".codex" for folder in self.project_folders if self.trusted)]
+        files = (file for home in homes if (home / "rules").is_dir() for file in (home / "rules").glob("*.rules"))
+        return b"".join(paths.read_config(file) or b"" for file in files).strip()
+
+
+def starts_us(entry: Json) -> bool:
+    """Whether a client's MCP entry runs ask-codex. A path that merely lies in a folder of that name does not."""
+    words = [word for key in ("command", "args") for word in _listed(entry.get(key))]
+    return any(re.search(r"(^|[/\s])ask[-_]codex(\[\w+\])?(@[^/\s]*|==\S*)?(\s|$)", str(word)) for word in words)
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _denials(filesystem: Json) -> Json:
+    kept = {key: _denials(value) if isinstance(value, dict) else value for key, value in filesystem.items()}
+    return {
+        key: value for key, value in kept.items() if value in ("deny", "none") or (isinstance(value, dict) and value)
+    }
+
+
+def _profile(config: Json) -> Profile:
+    chain: list[Json] = []
+    name = config.get("default_permissions", ":workspace")
+    while isinstance(name, str) and not name.startswith(":"):
+        link = table(config, "permissions", name)
+        if name not in table(config, "permissions") or any(link is earlier for earlier in chain):
+            message = f"Codex's permission profile {name} is not defined, or extends itself."
+            raise Problem("config", message, "Correct default_permissions in Codex's config.toml.")
+        chain.insert(0, link)
+        name = link.get("extends")
+    flat = merged(*chain)
+    return Profile(name is not None, table(flat, "filesystem"), table(flat, "network"))
+
+
+def load(binary: Binary, cwd: Path) -> CodexSettings:
+    def read(path: Path) -> Json:
+        try:
+            return read_toml(path)
+        except Problem as problem:
+            return _as_codex_reads_it(binary, path, cwd, problem)
+
+    extra = extra_args.read()
+    home = paths.codex_home()
+    files = [SYSTEM / "config.toml", home / "config.toml"]
+    if extra.profile:
+        files.append(home / f"{extra.profile}.config.toml")
+        if not files[-1].exists():
+            message = f"CODEX_EXTRA_ARGS names the profile {extra.profile}, but {files[-1]} does not exist."
+            raise Problem("config", message, "Correct the name; Codex would ignore it silently.")
+    layers = [read(file) for file in files]
+    folders = [folder for folder in paths.project_folders(cwd) if folder / ".codex" != home]
+    user = merged(*layers, *extra.overrides)
+    places = [*reversed(folders), paths.main_checkout(cwd)]
+    levels = (table(user, "projects", str(place)).get("trust_level") for place in places)
+    trusted = next(filter(None, levels), None) == "trusted"
+    project = [read(folder / ".codex/config.toml") for folder in folders if trusted]
+    effective = merged(*layers, *project, *extra.overrides) if any(project) else user
+    return CodexSettings(user, effective, folders, trusted, extra.words)
+
+
+def _as_codex_reads_it(binary: Binary, path: Path, cwd: Path, problem: Problem) -> Json:
+    """Codex reads TOML 1.1, such as inline tables over several lines, and tomllib does not."""
+    try:
+        answer = rpc.ask(binary, "config/read", {"includeLayers": True, "cwd": str(cwd)})
+    except Problem:
+        raise problem from None
+    for layer in answer.get("layers") or []:
+        origin = table(layer, "name")
+        if origin.get("file") == str(path) or origin.get("dotCodexFolder") == str(path.parent):
+            return table(layer, "config")
+    raise problem

@@ -1,0 +1,63 @@
+"""What a run may touch, and what a calling Codex may touch itself. `access` decides the one from the other."""
+
+import fnmatch
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ask_codex import paths
+from ask_codex.contract import Model, Sandbox
+
+TEMP_PLACES = (":slash_tmp", ":tmpdir")
+# Codex keeps these read-only in each writable folder, and stands an empty folder in for one that is missing.
+GUARDED_NAMES = (".git", ".codex", ".agents", ".aws")
+
+
+def temp_folder(place: str) -> Path:
+    return paths.real((place == ":tmpdir" and os.environ.get("TMPDIR")) or "/tmp")
+
+
+def is_denied(path: Path, denied: Iterable[str]) -> bool:
+    ancestry = [str(place) for place in (path, *path.parents)]
+    patterns = (form for pattern in denied for form in (pattern, pattern.replace("/**/", "/")))
+    return any(pattern in ancestry or fnmatch.filter(ancestry, pattern) for pattern in patterns)
+
+
+@dataclass
+class Grant:
+    sandbox: Sandbox
+    private: Path  # the run records
+    network: bool = False
+    folders: list[Path] = field(default_factory=list)  # writable, besides cwd
+    temp: list[str] = field(default_factory=list)
+    limits: dict[str, str] = field(default_factory=dict)  # path -> "read" or "deny"
+
+    def writable(self) -> list[Path]:
+        """Every writable place but cwd."""
+        return [*self.folders, *map(temp_folder, self.temp)]
+
+
+class Permissions(Model):
+    """What one turn of a Codex session was allowed."""
+
+    sandbox: Sandbox
+    network: bool = False
+    writable: list[str] = []
+    read_only: list[str] = []
+    denied: list[str] = []
+
+    def may_write(self, path: Path) -> bool:
+        if is_denied(path, self.denied):
+            return False
+        if self.sandbox != "workspace-write":
+            return self.sandbox == "danger-full-access"
+        guarded = [f"{folder}/{name}" for folder in self.writable for name in GUARDED_NAMES]
+        rules = [(folder, True) for folder in self.writable] + [(folder, False) for folder in self.read_only + guarded]
+        # The most specific rule holds.
+        matching = [(len(folder), not allows) for folder, allows in rules if paths.inside(path, folder)]
+        return bool(matching) and not max(matching)[1]
+
+    def carve_outs(self) -> list[str]:
+        """The read-only places that a run's own sandbox would not know of."""
+        return [path for path in self.read_only if os.path.basename(path) not in GUARDED_NAMES]

@@ -1,0 +1,52 @@
+"""JSON with comments and trailing commas, as clients keep their settings: reading it, and changing one member."""
+
+import json
+import re
+from typing import Any
+
+_TOKEN = re.compile(r'(?s)(?P<gap>[\s\ufeff]+|//[^\n]*|/\*.*?\*/)|"(?:[^"\\]|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"/]+|.')
+
+
+def _tokens(text: str) -> list[re.Match[str]]:
+    return [token for token in _TOKEN.finditer(text) if token["gap"] is None]
+
+
+def loads(text: str) -> Any:
+    words = [token[0] for token in _tokens(text)]
+    kept = (
+        word for word, after in zip(words, [*words[1:], ""], strict=False) if word != "," or after not in ("}", "]")
+    )
+    return json.loads(" ".join(kept) or "{}")
+
+
+def replace(text: str, path: list[str], value: object) -> str:
+    """The text with an existing member set to a value, or, with None, without it. All else stays as it is."""
+    tokens = _tokens(text)
+    keys: list[str | None] = []
+    name = last = None
+    for index, token in enumerate(tokens):
+        if token[0] in ("{", "["):
+            keys.append(None)
+        elif token[0] == ":":
+            keys[-1] = json.loads(tokens[index - 1][0])
+            name = index - 1 if keys == path else name
+        elif token[0] in (",", "}", "]"):
+            if keys == path:
+                last = index - 1
+            keys[-1:] = [None] if token[0] == "," else []
+    if name is None or last is None:
+        raise KeyError(path)
+    if value is not None:
+        indent = re.sub(r"\S.*", "", text[text.rfind("\n", 0, tokens[name].start()) + 1 : tokens[name].start()])
+        written = json.dumps(value, indent=2, ensure_ascii=False).replace("\n", f"\n{indent}")
+        return text[: tokens[name + 2].start()] + written + text[tokens[last].end() :]
+    before, after = text[: tokens[name].start()], text[tokens[last].end() :]
+    if tokens[last + 1][0] == ",":
+        after = text[tokens[last].end() : tokens[last + 1].start()] + text[tokens[last + 1].end() :]
+    elif tokens[name - 1][0] == ",":
+        before = before[: tokens[name - 1].start()] + before[tokens[name - 1].end() :]
+    return (
+        (before.rstrip(" \t") + re.sub(r"^[ \t]*\r?\n", "", after))
+        if re.search(r"\n[ \t]*$", before)
+        else before + after
+    )

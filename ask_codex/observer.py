@@ -1,0 +1,97 @@
+"""Watching the workspace for the length of a run: what changed in it, and who else was writing there."""
+
+import os
+import shutil
+from pathlib import Path
+
+from ask_codex import paths
+from ask_codex.contract import ChangedFile
+from ask_codex.errors import Problem
+from ask_codex.grant import GUARDED_NAMES
+from ask_codex.planner import Plan
+from ask_codex.runs import queue
+from ask_codex.runs.recorder import Recorder
+from ask_codex.text import encodable
+from ask_codex.workspace import diff
+from ask_codex.workspace.changes import MAX_SCANNED_FILES, Tracker
+
+OVERLAP = "overlap"
+
+
+class Observer:
+    def __init__(self, plan: Plan, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._cwd, grant = plan.codex.cwd, plan.codex.grant
+        self._trackers: list[Tracker] = []
+        self._scratch = recorder.run.folder / "scratch"
+        self._warnings: list[str] = []
+        self.placeholders: list[str] = []
+        self._watched: list[Path] = []
+        if grant.sandbox == "workspace-write":
+            self._watched = [self._cwd, *plan.folders]
+            names = (f"{folder}/{name}" for folder in (self._cwd, *grant.folders) for name in GUARDED_NAMES)
+            self.placeholders = [path for path in names if not os.path.lexists(path)]
+        elif grant.sandbox == "danger-full-access":
+            self._watched = [paths.workspace_of(self._cwd), *plan.folders]
+
+    def announce(self) -> None:
+        recorder = self._recorder
+        with recorder.tolerantly():
+            recorder.ticket.announce(self._cwd, self._watched, self.placeholders)
+            if others := self._watched and queue.overlapping(recorder.ticket, self._watched):
+                for other in others:
+                    other.run.mark(OVERLAP)
+                    # What looks like the user's own empty folder may be the other run's placeholder.
+                    self.placeholders = sorted({*self.placeholders, *other.claim()["placeholders"]})
+                recorder.ticket.announce(self._cwd, self._watched, self.placeholders)
+                recorder.run.mark(OVERLAP)
+
+    @property
+    def is_watching(self) -> bool:
+        return bool(self._watched)
+
+    def before(self) -> None:
+        for number, folder in enumerate(self._watched):
+            try:
+                self._trackers.append(Tracker(folder, self._scratch / str(number)))
+            except (OSError, Problem) as error:
+                self._cannot_see(error)
+
+    def after(self, patched: dict[str, str]) -> tuple[list[ChangedFile], list[str]]:
+        """The changed files, and any warnings. The diff goes to the record."""
+        files: list[ChangedFile] = []
+        try:
+            changes = (change for tracker in self._trackers for change in tracker.changes())
+            files, patch = diff.describe(changes, self._cwd, self._scratch)
+            self._recorder.write("diff", patch)
+        except (OSError, Problem) as error:
+            self._cannot_see(error)
+        for file in files:
+            file.by_patch = file.path in patched
+        files += self._patched_unseen(patched, {file.path for file in files})
+        if any(tracker.incomplete for tracker in self._trackers):
+            self._warnings.append(f"Outside git, only the first {MAX_SCANNED_FILES:,} files are watched for changes.")
+        if self._watched and self._recorder.run.is_marked(OVERLAP):
+            self._warnings.append("Another run was writing in this workspace too, so the changes may be mixed.")
+        return files, self._warnings
+
+    def _patched_unseen(self, patched: dict[str, str], seen: set[str]) -> list[ChangedFile]:
+        """Patches to files that no tracker looks at, such as ignored ones. A patch that was undone is no change."""
+        missing = {f"{os.path.normpath(self._cwd / name)}": name for name in patched if name not in seen}
+        if not self._warnings:
+            for tracker in self._trackers:
+                missing = {path: missing[path] for path in tracker.blind_to(list(missing))}
+        kinds = {name: diff.kind_of(patched[name] != "add", os.path.lexists(path)) for path, name in missing.items()}
+        return [
+            ChangedFile(path=encodable(name), kind=kind, by_patch=True)
+            for name, kind in kinds.items()
+            if (patched[name], kind) != ("add", "delete")
+        ]
+
+    def _cannot_see(self, error: Exception) -> None:
+        self._warnings.append(f"Only Codex's patches are listed, since the files could not be compared: {error}")
+
+    def close(self) -> None:
+        for tracker in self._trackers:
+            tracker.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Starting and stopping other programs. Nothing outside this package spawns one."""

@@ -1,0 +1,1 @@
+"""The run store, the queue and the service that owns running turns."""

@@ -1,0 +1,76 @@
+"""Reading stored runs: a result, a page of a part, a workspace's recent ones."""
+
+import codecs
+import heapq
+from contextlib import suppress
+from pathlib import Path
+
+from ask_codex import paths
+from ask_codex.contract import Json, Part, Result
+from ask_codex.errors import Problem
+from ask_codex.runs.store import FILES, Run, created_at, is_run_id, names_in, stores
+from ask_codex.text import timestamp
+
+RECENT = 20
+
+
+def result_of(run: Run) -> Result:
+    result = run.load().result
+    with suppress(OSError):
+        result.answer = (run.folder / FILES["answer"]).read_bytes().decode(errors="replace")
+    if result.error and result.error.kind == "crash" and not result.answer:
+        result.answer = _answer_in_log(run, result.cwd or "/")
+    return result
+
+
+def _answer_in_log(run: Run, cwd: str) -> str:
+    from ask_codex.codex.events import Stream
+
+    stream = Stream(cwd)
+    with suppress(OSError), open(run.folder / FILES["log"], "rb") as log:
+        for line in log:
+            if b"agent_message" in line[:200]:
+                stream.take(line)
+    return stream.answer
+
+
+def page(run: Run, part: Part, offset: int, size: int) -> Json:
+    """Offsets count bytes. A page ends on a whole character; the last has no nextOffset."""
+    running = run.load().result.status == "running"
+    chunk = b""
+    if part == "answer":
+        chunk = result_of(run).answer.encode()[offset : offset + size + 1]
+    else:
+        with suppress(OSError), open(run.folder / FILES[part], "rb") as file:
+            file.seek(offset)
+            chunk = file.read(size + 1)
+    more = len(chunk) > size or running
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    answer: Json = {"content": decoder.decode(chunk[:size], final=not more)}
+    if more:
+        answer["nextOffset"] = offset + len(chunk[:size]) - len(decoder.getstate()[0])
+    return answer | ({"status": "running"} if running else {})
+
+
+def recent(cwd: Path, limit: int = RECENT) -> list[Json]:
+    workspace = paths.workspace_of(cwd)
+    known = {name: store for store in stores() for name in names_in(store.index_of(workspace))}
+    return [_summary(Run(known[name], name)) for name in heapq.nlargest(limit, known) if is_run_id(name)]
+
+
+def _summary(run: Run) -> Json:
+    summary: Json = {"runId": run.id, "startedAt": timestamp(created_at(run.id))}
+    try:
+        record = run.load()
+    except Problem as problem:
+        return summary | {"status": "failed", "title": problem.message}
+    result = record.result
+    summary |= {
+        "status": result.status,
+        "title": record.title,
+        "sessionId": result.session_id,
+        "durationSeconds": result.duration_seconds,
+        "filesChanged": len(result.changed_files) + result.other_changed_files,
+        "worktree": result.worktree,
+    }
+    return {key: value for key, value in summary.items() if value}

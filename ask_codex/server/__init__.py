@@ -1,0 +1,1 @@
+"""The MCP door. Only this package and the demo import the MCP SDK."""

@@ -1,0 +1,112 @@
+"""The stdio server: its handlers, its start and its end."""
+
+import gc
+import os
+import signal
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from anyio.abc import TaskGroup
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from ask_codex import __version__
+from ask_codex.server import tools
+
+if TYPE_CHECKING:
+    from ask_codex.runs.service import Service
+
+Context = ServerRequestContext[Any]
+
+_PROMPT = types.Prompt(name="codex", description="Choose the default model, reasoning effort and sandbox for Codex")
+_PROMPT_TEXT = (
+    'Call the CodexSettings tool with {"edit": true}, so that I can choose the defaults for Codex. '
+    "Then show me the settings that it returns. Change no file yourself."
+)
+
+
+class App:
+    """The engine is imported after the tool list has gone out, so that the server starts as fast as an empty one."""
+
+    def __init__(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        self._service: Service | None = None
+
+    def _engine(self) -> "Service":
+        if self._service is None:
+            from ask_codex.runs.service import Service
+            from ask_codex.server import handlers
+
+            handlers.build_models()
+            self._service = Service(self._tasks)
+            gc.freeze()
+        return self._service
+
+    async def _warm_up(self) -> None:
+        await anyio.sleep(0.03)
+        if self._service is None:
+            self._engine()
+            from ask_codex.server import handlers
+
+            await anyio.to_thread.run_sync(handlers.warm_up)
+
+    async def list_tools(self, ctx: Context, _: object) -> types.ListToolsResult:
+        client = ctx.session.client_params
+        if client and client.client_info.name.startswith("codex"):
+            from ask_codex.process.stop import started_by_a_run
+
+            if started_by_a_run():
+                return types.ListToolsResult(tools=[])
+        self._tasks.start_soon(self._warm_up)
+        return types.ListToolsResult(tools=tools.listing())
+
+    async def call_tool(
+        self, ctx: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        service = self._engine()
+        from ask_codex.server import handlers
+
+        return await handlers.call(service, ctx, params)
+
+    async def list_prompts(self, ctx: Context, _: object) -> types.ListPromptsResult:
+        return types.ListPromptsResult(prompts=[_PROMPT])
+
+    async def get_prompt(self, ctx: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        if params.name != _PROMPT.name:
+            raise MCPError(types.INVALID_PARAMS, f"Unknown prompt; the only one is {_PROMPT.name}.")
+        message = types.PromptMessage(role="user", content=types.TextContent(text=_PROMPT_TEXT))
+        return types.GetPromptResult(description=_PROMPT.description, messages=[message])
+
+    async def shut_down(self) -> None:
+        if self._service:
+            await self._service.shut_down()
+
+    async def leave_on_signal(self, signals: AsyncIterator[signal.Signals]) -> None:
+        async for number in signals:
+            await self.shut_down()
+            # The SDK's thread that reads stdin cannot be cancelled, so an orderly exit would hang.
+            os._exit(128 + number)
+
+
+async def serve() -> None:
+    # Outermost, so that a second signal does not cut the clean-up short.
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        async with anyio.create_task_group() as tasks:
+            app = App(tasks)
+            tasks.start_soon(app.leave_on_signal, signals)
+            server: Server[Any] = Server(
+                "ask-codex",
+                version=__version__,
+                on_list_tools=app.list_tools,
+                on_call_tool=app.call_tool,
+                on_list_prompts=app.list_prompts,
+                on_get_prompt=app.get_prompt,
+            )
+            async with stdio_server() as (incoming, outgoing):
+                try:
+                    await server.run(incoming, outgoing, server.create_initialization_options())
+                finally:
+                    await app.shut_down()
+            tasks.cancel_scope.cancel()
