@@ -35,7 +35,7 @@ class Settings(Arguments):
     model_aliases: dict[Name, Name] = Field(default_factory=dict)
     max_sandbox: Annotated[Sandbox, Folded] = "danger-full-access"
     default_network: Annotated[bool, Folded] | None = None
-    max_concurrent: int = Field(default=8, ge=1, le=256)
+    max_concurrent: int = Field(default=8, ge=1, le=128)
     wait_seconds: Seconds | None = None
     stall_minutes: Annotated[Minutes | None, BeforeValidator(_off_as_none), Folded] = None
     max_result_chars: int = Field(default=18_000, ge=100)
@@ -102,7 +102,10 @@ def _apply(config: Config, path: Path) -> None:
             config.warnings.append(f"{path}: {key} is ignored, since only your own config file may set it.")
         elif value not in (None, ""):
             given[key] = value
-    layer = _validated(given, str(path))
+    try:
+        layer = Settings.model_validate(given)
+    except ValidationError as error:
+        raise Problem("config", f"{path}: {complaint(error)}.", "Correct that value.") from None
     for name in sorted(layer.model_fields_set):
         key, value, current = _KEYS[_spelling(name)], getattr(layer, name), getattr(config.settings, name)
         if from_project and key in PROJECT_MAY_NARROW and wider(value, current):
@@ -110,13 +113,6 @@ def _apply(config: Config, path: Path) -> None:
             continue
         setattr(config.settings, name, current | value if isinstance(value, dict) else value)
         config.sources[key] = path
-
-
-def _validated(given: Json, where: str) -> Settings:
-    try:
-        return Settings.model_validate(given)
-    except ValidationError as error:
-        raise Problem("config", f"{where}: {complaint(error)}.", "Correct that value.") from None
 
 
 def _read(path: Path) -> Json:
@@ -157,7 +153,7 @@ def save(written: str, value: Any, cwd: Path) -> tuple[str, Path]:
         guess = nearest(written, Settings.names())
         raise Problem("input", f"There is no setting {one_line(written, 60)}.", f"Did you mean {guess}?")
     if value is not None:
-        value = _validated({key: value}, "Not saved").model_dump(mode="json")[key]
+        value = Settings.parse({key: value}).model_dump(mode="json")[key]
         value = int(value) if isinstance(value, float) and value.is_integer() else value
     target, before = paths.user_config(), Config()
     for path in files(cwd):

@@ -62,7 +62,10 @@ def read_rollout(plan: Plan, stream: Stream, offset: int) -> tuple[TurnRecord | 
 
 def fill(result: Result, plan: Plan, stream: Stream, turn: TurnRecord | None) -> None:
     ledger = stream.ledger
-    result.answer = stream.answer
+    # Before 0.177, only the rollout tells commentary from the final answer.
+    if turn and turn.answer.has_phases and not stream.answer.has_phases and not plan.is_review:
+        stream.answer = turn.answer
+    result.answer = stream.answer.text
     result.commands, result.other_commands = list(ledger.notable), ledger.total - len(ledger.notable)
     if result.sandbox == "danger-full-access" and not plan.codex.settings.denied(plan.origin):
         ledger.refusals.clear()
@@ -122,7 +125,7 @@ def _judge_finished(result: Result, plan: Plan, stream: Stream) -> None:
         result.status = "completed"
         if plan.schema:
             try:
-                result.output = plan.schema.read(stream.finals[-1] if stream.finals else result.answer)
+                result.output = plan.schema.read(stream.answer.last)
                 result.answer = json.dumps(result.output, ensure_ascii=False)
             except Problem as problem:
                 result.fail(problem)

@@ -54,7 +54,7 @@ class Runner:
             if self._child:
                 await self._child.stop()
             result = recorder.result
-            result.answer = result.answer or self._stream.answer
+            result.answer = result.answer or self._stream.answer.text
             cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
             fix = "Check that the workspace and the disk are sound, then continue with the sessionId."
             result.fail(Problem("crash", f"The run broke off: {type(cause).__name__}: {cause}", fix))
@@ -100,18 +100,12 @@ class Runner:
         return None
 
     async def _wait_in_line(self) -> None:
-        recorder, said, checked_at = self._recorder, None, 0.0
-        while True:
-            # Looking at every owner's lock is the costly part, and only a crash makes it matter.
-            thorough = time.monotonic() - checked_at > 1
-            ahead = recorder.ticket.ahead(check_alive=thorough and said is not None)
-            checked_at = time.monotonic() if thorough and said else checked_at
-            reason, place = queue.obstacle(recorder.ticket, ahead, self._plan.settings.max_concurrent)
-            if reason is None:
-                break
+        recorder, said = self._recorder, None
+        while obstacle := queue.obstacle(recorder.run, self._plan.settings.max_concurrent):
+            reason, place = obstacle
             if reason != said:
                 recorder.progress(said := reason)
-            await anyio.sleep(min(0.01 * place, 0.25))
+            await anyio.sleep(min(queue.POLL_SECONDS * place, 0.25))
         if said and self._plan.continued:
             # The turn that it waited for may have changed the session's settings.
             self._plan = await run_sync(planner.plan, self._job, recorder.run.store, recorder.run.id)

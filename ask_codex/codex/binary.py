@@ -56,13 +56,13 @@ class Binary:
 def find() -> Binary:
     if given := os.environ.get("CODEX_BIN", "").strip():
         if found := shutil.which(os.path.expanduser(given)):
-            return _native(os.path.abspath(found), "CODEX_BIN")
+            return native(os.path.abspath(found), "CODEX_BIN")
         raise Problem("codex_missing", f"CODEX_BIN is {given}, which is not a program.", f"Correct it. {INSTALL}")
     if found := on_path("codex"):
-        return _native(found, "PATH")
+        return native(found, "PATH")
     if found := in_usual_places("codex"):
         # Its neighbours, node among them, are missing from PATH too.
-        return _native(found, "a usual install place", (os.path.dirname(found),))
+        return native(found, "a usual install place", (os.path.dirname(found),))
     try:
         from codex_cli_bin import bundled_codex_path  # type: ignore[import-untyped]
 
@@ -80,7 +80,7 @@ def in_usual_places(name: str) -> str | None:
     return None
 
 
-def _native(path: str, origin: str, extra_path: tuple[str, ...] = ()) -> Binary:
+def native(path: str, origin: str, extra_path: tuple[str, ...] = ()) -> Binary:
     """Skip npm's launcher, which costs a Node process and hides Codex from signals."""
     launcher = Path(os.path.realpath(path))
     if launcher.name == "codex.js":

@@ -120,7 +120,9 @@ def _without_writes(filesystem: Json) -> Json:
 
 
 def pin_hooks(trusted: dict[str, str]) -> list[str]:
-    state = {key: {"trusted_hash": digest} for key, digest in trusted.items()}
+    # A plugin's hook has two hashes, of its definition and of the plugin's files, and Codex shows them joined.
+    fields = ("trusted_hash", "trusted_content_hash")
+    state = {key: dict(zip(fields, digest.split("/"), strict=False)) for key, digest in trusted.items()}
     return overrides({"hooks.state": state}) if state else []
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ask_codex.codex.answer import Answer
 from ask_codex.codex.ledger import Ledger, is_check
 from ask_codex.contract import Model, Usage
 from ask_codex.text import one_line, some
 
-MAX_ANSWER_CHARS = 16 << 20
 MAX_NOTICES = 5
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -67,9 +67,7 @@ class Stream:
     failure: str | None = None
     last_error: str = ""
     session_usage: Usage | None = None
-    finals: list[str] = field(default_factory=list)
-    last_message: str = ""
-    last_comment: str = ""
+    answer: Answer = field(default_factory=Answer)
     running: dict[str, str] = field(default_factory=dict)
     patched: dict[str, str] = field(default_factory=dict)  # path relative to cwd -> kind
     notices: list[str] = field(default_factory=list)
@@ -77,10 +75,6 @@ class Stream:
     @property
     def ended(self) -> bool:
         return self.completed or self.failure is not None
-
-    @property
-    def answer(self) -> str:
-        return "\n\n".join(self.finals) or self.last_message or self.last_comment
 
     def take(self, line: bytes) -> str | None:
         """Fold one line in, and return the progress that it means, if any. What is not understood is passed over."""
@@ -116,8 +110,9 @@ class Stream:
 
     def _completed(self, item: Item) -> str | None:
         match item.type:
-            case "agent_message" if item.text.strip():
-                return self._message(item)
+            case "agent_message":
+                self.answer.add(item.text, item.phase)
+                return f"note: {one_line(item.text)}" if item.phase == "commentary" else None
             case "reasoning" if item.text.strip():
                 return f"thinking: {one_line(item.text.replace('**', ''))}"
             case "web_search":
@@ -137,16 +132,4 @@ class Stream:
                 notice = one_line(item.message, 300)
                 if notice not in self.notices and len(self.notices) < MAX_NOTICES:
                     self.notices.append(notice)
-        return None
-
-    def _message(self, item: Item) -> str | None:
-        if item.phase == "commentary":
-            self.last_comment = item.text
-            return f"note: {one_line(item.text)}"
-        if item.phase != "final_answer":
-            self.last_message = item.text
-        elif item.text not in self.finals:
-            self.finals.append(item.text)
-            while len(self.finals) > 100 or (len(self.finals) > 1 and sum(map(len, self.finals)) > MAX_ANSWER_CHARS):
-                del self.finals[0]
         return None

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ask_codex.codex import rollout
+from ask_codex.codex.answer import Answer
 from ask_codex.codex.ledger import Ledger
 from ask_codex.codex.settings import table
 from ask_codex.contract import SANDBOXES, Finding, Json, Limit, Usage
@@ -60,13 +61,14 @@ class TurnRecord:
     session_usage: Usage | None = None
     quota: dict[str, Limit] = field(default_factory=dict)
     review: Json | None = None
+    answer: Answer = field(default_factory=Answer)
 
 
 def read_turn(path: Path, offset: int, ledger: Ledger) -> TurnRecord:
     """Read from where the file ended before the turn. Tool calls go to the ledger."""
     turn = TurnRecord()
     calls: dict[str, Json] = {}
-    kinds = ("turn_context", "token_usage_record", "token_count", "ExitedReviewMode", *CALLS, *OUTPUTS)
+    kinds = ("turn_context", "token_usage_record", "token_count", "AgentMessage", "ExitedReviewMode", *CALLS, *OUTPUTS)
     for kind, payload in rollout.records(path, kinds, offset):
         if kind == "turn_context":
             turn.context = payload
@@ -78,6 +80,9 @@ def read_turn(path: Path, offset: int, ledger: Ledger) -> TurnRecord:
                 if limit := table(payload, "rate_limits", window):
                     with suppress(ValidationError):
                         turn.quota[window] = Limit.model_validate(limit)
+        elif kind == "AgentMessage":
+            item = table(payload, "item")
+            turn.answer.add(text_of(item.get("content")), item.get("phase"))
         elif kind == "ExitedReviewMode":
             turn.review = table(payload, "item", "review_output")
         else:

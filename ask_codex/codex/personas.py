@@ -43,6 +43,6 @@ def find(name: str, cwd: Path) -> Path:
 def read(file: Path) -> Persona:
     values = {key.strip().lower().replace("-", "_"): value for key, value in read_toml(file).items() if value != ""}
     try:
-        return Persona.model_validate(values, by_alias=False)
+        return Persona.model_validate(values, by_alias=False, by_name=True)
     except ValidationError as error:
         raise Problem("config", f"{file}: {complaint(error)}.", "Correct the persona's file.") from None

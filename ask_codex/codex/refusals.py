@@ -19,10 +19,10 @@ _PATH_FORMS = (
     rf"{_QUOTED}: (?:{_WORDS})",  # coreutils, git
     rf"line \d+: (?!cannot create temp)(.+): (?:{_WORDS})",  # bash
     rf"(?:{_WORDS}): (\S+)$",  # zsh
-    rf"(?<!temp file for )(?<!\S)(\S+): (?:{_WORDS})",
+    rf"(?<!temp file for )(?<!\S)(?!(?i:error|fatal|warning):)(\S+): (?:{_WORDS})",
 )
 _INCIDENTAL = re.compile(
-    r"(^|/)(\.git|\.?te?mp|\.?[\w-]*cache[\w-]*|\.coverage[^/]*|\.tox|\.hypothesis|\.venv|node_modules|target)(/|$)"
+    r"(^|/)(\.git|\.?te?mp|\.[\w-]*cache|__pycache__|\.coverage[^/]*|\.tox|\.hypothesis|\.venv|node_modules|target)(/|$)"
     r"|(^|/)tmp\.[^/]*$|\.(pyc|tsbuildinfo)$"
 )
 _WRITE = re.compile(r"""(?:(?<![\d&<=-])>>? *|\b(?:touch|mkdir|rm|tee) +(?:-\S+ +)*)["']?([\w./~-]+)""")

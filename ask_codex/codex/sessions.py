@@ -148,7 +148,7 @@ class _OpenTurn:
         return self.turn
 
 
-def _turns(path: Path) -> Iterator[PastTurn]:
+def turns_in(path: Path) -> Iterator[PastTurn]:
     messages = ("UserMessage", "user_message", "AgentMessage", "agent_message")
     kinds = ("task_started", "turn_context", "token_usage_record", "CommandExecution", *messages)
     current = None
@@ -167,7 +167,7 @@ def read_session(given: str, limit: int) -> Json:
     path = rollout.find(session_id)
     if path is None:
         raise Problem("session", f"Codex has no session {session_id}.", "List the sessions to find the right id.")
-    turns = deque(enumerate(_turns(path)), maxlen=limit)
+    turns = deque(enumerate(turns_in(path)), maxlen=limit)
     if turns and turns[0][0] == 0 and not turns[0][1].usage and (child := rollout.find_child(session_id)):
         turns[0][1].usage = history.read_turn(child, 0, Ledger()).usage
     meta = rollout.meta(path)

@@ -6,6 +6,8 @@ session, and the earlier ones are for fewer than `maxConcurrent` sessions.
 
 import json
 import os
+import time
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +16,8 @@ from ask_codex import paths
 from ask_codex.errors import Problem
 from ask_codex.runs.store import Run, Store, locked, names_in
 
-MAX_LIVE_RUNS = 500
+MAX_LIVE_RUNS = 200
+POLL_SECONDS = 0.01
 
 
 @dataclass
@@ -32,10 +35,6 @@ class Ticket:
             before, self.session = self.path, session_id
             with locked(before.parent):
                 before.rename(self.path)
-
-    def ahead(self, *, check_alive: bool) -> list["Ticket"]:
-        earlier = [ticket for ticket in tickets(self.run.store) if ticket.number < self.number]
-        return living(earlier) if check_alive else earlier
 
     def announce(self, cwd: Path, writes: list[Path], placeholders: list[str]) -> None:
         """Say where this run works. Each says so before it looks, so of two that overlap one sees the other."""
@@ -83,13 +82,39 @@ def take(run: Run, session_id: str | None) -> Ticket:
     return ticket
 
 
-def obstacle(ticket: Ticket, ahead: list[Ticket], max_concurrent: int) -> tuple[str | None, int]:
-    """Why a run must wait, if it must, and how many are before it."""
-    sessions = [other.session for other in ahead]
-    if turns := sessions.count(ticket.session):
+class _Line:
+    """One look at the queue, which all of this process's waiting runs share: a look each would take quadratic time."""
+
+    def __init__(self) -> None:
+        self._ahead: dict[str, tuple[int, int]] = {}
+        self._looked_at = self._checked_at = 0.0
+
+    def ahead_of(self, run: Run) -> tuple[int, int]:
+        """How many earlier tickets are for this run's session, and how many sessions come before it."""
+        now = time.monotonic()
+        if run.id not in self._ahead or now - self._looked_at > POLL_SECONDS / 2:
+            found = sorted(tickets(run.store), key=lambda ticket: ticket.number)
+            # Trying every owner's lock is the costly part, and only a crash makes it matter.
+            if len(found) > 1 and now - self._checked_at > 1:
+                found, self._checked_at = living(found), now
+            turns: Counter[str] = Counter()
+            self._ahead, self._looked_at = {}, now
+            for ticket in found:
+                self._ahead[ticket.run.id] = (turns[ticket.session], len(turns))
+                turns[ticket.session] += 1
+        return self._ahead.get(run.id, (0, 0))
+
+
+_line = _Line()
+
+
+def obstacle(run: Run, max_concurrent: int) -> tuple[str, int] | None:
+    """Why a run must wait, if it must, and its place in line."""
+    turns, sessions = _line.ahead_of(run)
+    if turns:
         return "queued: waiting for this session's earlier turn", turns
-    place = len(set(sessions)) - max_concurrent + 1
-    return (f"queued: number {place} in line (maxConcurrent is {max_concurrent})" if place > 0 else None), place
+    place = sessions - max_concurrent + 1
+    return (f"queued: number {place} in line (maxConcurrent is {max_concurrent})", place) if place > 0 else None
 
 
 def overlapping(ticket: Ticket, writes: list[Path]) -> list[Ticket]:

@@ -31,7 +31,7 @@ def _answer_in_log(run: Run, cwd: str) -> str:
         for line in log:
             if b"agent_message" in line[:200]:
                 stream.take(line)
-    return stream.answer
+    return stream.answer.text
 
 
 def page(run: Run, part: Part, offset: int, size: int) -> Json:

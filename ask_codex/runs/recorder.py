@@ -24,7 +24,7 @@ class Recorder:
         self.stop_reason: tuple[Status, str] | None = None
         self.scope = anyio.CancelScope()
         self._lock = lock
-        self._appending: dict[str, int] = {}
+        self._log: int | None = None
         self._progress_bytes = 0
         self._news: anyio.Event | None = None
 
@@ -44,18 +44,18 @@ class Recorder:
         self.scope.cancel()
 
     def log(self, line: bytes) -> None:
-        self._append(FILES["log"], line)
+        with self.tolerantly():
+            self._log = self._log or self._open(FILES["log"])
+            os.writev(self._log, [line, b"\n"])
 
     def progress(self, line: str) -> None:
-        self._progress_bytes += self._append(PROGRESS, line.encode())
+        # Not kept open, since every run in the queue would hold one more descriptor.
+        with self.tolerantly(), open(self._open(PROGRESS), "wb", buffering=0) as file:
+            self._progress_bytes += file.write(f"{line}\n".encode())
         self._wake()
 
-    def _append(self, name: str, line: bytes) -> int:
-        with self.tolerantly():
-            if name not in self._appending:
-                self._appending[name] = os.open(self.run.folder / name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-            return os.writev(self._appending[name], [line, b"\n"])
-        return 0
+    def _open(self, name: str) -> int:
+        return os.open(f"{self.run.folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
     def write(self, part: Part, content: bytes) -> None:
         if content:
@@ -76,7 +76,7 @@ class Recorder:
         if self.fault:
             self.result.warnings.append(f"This run could not be stored whole in {self.run.store.root}: {self.fault}.")
         self.ticket.release()
-        for fd in (*self._appending.values(), self._lock):
+        for fd in filter(None, (self._log, self._lock)):
             os.close(fd)
         self.finished = True
         self._wake()

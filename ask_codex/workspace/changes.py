@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from ask_codex import paths
+from ask_codex.errors import Problem
 from ask_codex.process.helper import on_path
 from ask_codex.workspace import git
 from ask_codex.workspace.files import Stamp, Tree
@@ -58,20 +59,21 @@ class Tracker:
         self.folder = folder
         self._scratch = scratch
         self._began_ns = time.time_ns()
-        self._shadow = _shadow_for(folder, scratch, depth)
-        self._root = self._shadow.tree if self._shadow else folder
-        self._below = os.path.relpath(folder, self._root)
         self._nested: dict[str, Tracker] = {}
         self._scan_was_cut = False
+        try:
+            indexed, loose = self._begin(_shadow_for(folder, scratch, depth))
+        except (OSError, Problem):
+            # A damaged repository, or no room for the shadow: a plain scan needs neither.
+            indexed, loose = self._begin(None)
         tree = Tree(self._root)
-        indexed, loose = self._look(tree)
         if self._shadow:
             nested = {name for name in loose if name.endswith("/")} | {f"{n}/" for n in git.submodules(self._root)}
             for number, name in enumerate(sorted(nested)):
                 if paths.inside(self._root / name, folder):
                     self._nested[name] = Tracker(self._root / name, scratch / str(number), depth + 1)
         self._stamps = {name: tree.stamp(name) for name in (*indexed, *loose) if name not in self._nested}
-        self._spool = tempfile.SpooledTemporaryFile(1 << 20, dir=str(paths.private_folder(scratch)))  # noqa: SIM115
+        self._spool = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115 - closed by close()
         self._kept: dict[str, tuple[int, int]] = {}
         budget = _Budget()
         present = [(stamp, name) for name, stamp in self._stamps.items() if stamp]
@@ -79,6 +81,11 @@ class Tracker:
         for stamp, name in sorted(present, key=lambda pair: -pair[0].modified_ns):
             if budget.covers(stamp) and (content := tree.read(name, stamp)) is not None:
                 self._kept[name] = (self._spool.tell(), self._spool.write(content))
+
+    def _begin(self, shadow: git.Shadow | None) -> tuple[dict[str, tuple[int, str]], list[str]]:
+        self._shadow = shadow
+        self._root = shadow.tree if shadow else self.folder
+        return self._look(Tree(self._root))
 
     @property
     def incomplete(self) -> bool:
@@ -91,7 +98,7 @@ class Tracker:
 
     def _look(self, tree: Tree) -> tuple[dict[str, tuple[int, str]], list[str]]:
         if self._shadow:
-            return self._shadow.status(self._below)
+            return self._shadow.status(os.path.relpath(self.folder, self._root))
         found = list(islice(tree.walk(), MAX_SCANNED_FILES + 1))
         self._scan_was_cut |= len(found) > MAX_SCANNED_FILES
         return {}, found
@@ -148,7 +155,9 @@ class Tracker:
         if not wanted or not self._shadow:
             return {}
         tree, budget = Tree(self._scratch / "before"), _Budget()
-        self._shadow.attempt("checkout-index", "-z", "--stdin", f"--prefix={tree.root}/", stdin=git.listing(wanted))
+        checkout = ("checkout-index", "-z", "--stdin", f"--prefix={tree.root}/")
+        if self._shadow.attempt(*checkout, stdin=git.listing(wanted)).code:
+            return {}
         stamps = {name: tree.stamp(name) for name in wanted}
         return {name: tree.read(name, stamp) for name, stamp in stamps.items() if stamp and budget.covers(stamp)}
 

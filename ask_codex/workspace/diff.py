@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ask_codex.contract import ChangedFile, ChangeKind
-from ask_codex.process.helper import on_path
+from ask_codex.errors import Problem
 from ask_codex.text import encodable, one_line
 from ask_codex.workspace import files, git
 from ask_codex.workspace.changes import Change
@@ -27,16 +27,31 @@ def describe(changes: Iterable[Change], cwd: Path, scratch: Path) -> tuple[list[
         if relative in found:
             continue
         entry = found[relative] = ChangedFile(path=encodable(relative), kind=kind_of(change.before, change.after))
-        sides = [(side, version) for side, version in (("a", change.before), ("b", change.after)) if version]
-        if any(version.content is None for _, version in sides) or on_path("git") is None:
-            notes.append(f"# {entry.kind}, not diffed: {one_line(entry.path, 4096)}\n")
-            continue
         name = f"(outside cwd){change.path}" if relative.startswith("../") else relative
-        staged[name] = entry
-        for side, version in sides:
-            files.write(scratch / side / name, version.mode, version.content or b"")
-    patch = _compare(staged, scratch) if staged else b""
+        if _stage(change, name, scratch):
+            staged[name] = entry
+        else:
+            notes.append(f"# {entry.kind}, not diffed: {one_line(entry.path, 4096)}\n")
+    try:
+        patch = _compare(staged, scratch) if staged else b""
+    except (OSError, Problem) as error:
+        patch = f"# no diff: {error}\n".encode()
     return sorted(found.values(), key=lambda entry: entry.path), "".join(notes).encode() + patch
+
+
+def _stage(change: Change, name: str, scratch: Path) -> bool:
+    """Lay both versions out for git to compare, unless one is unknown or the disk is full."""
+    sides = {scratch / side / name: version for side, version in (("a", change.before), ("b", change.after)) if version}
+    if any(version.content is None for version in sides.values()):
+        return False
+    try:
+        for path, version in sides.items():
+            files.write(path, version.mode, version.content or b"")
+    except OSError:
+        for path in filter(os.path.lexists, sides):
+            path.unlink()
+        return False
+    return True
 
 
 def _compare(staged: dict[str, ChangedFile], scratch: Path) -> bytes:

@@ -80,6 +80,7 @@ class Worktree:
             else:
                 self.baseline().run("update-index", "--add", "-z", "--stdin", stdin=git.listing(copied))
             refreshed.result()
+        shutil.rmtree(shadow.folder)
         return left_out.result()
 
     def _adopt_index(self, seed: Path) -> None:
@@ -88,7 +89,6 @@ class Worktree:
             shadow = git.Shadow(self.tree, seed, self.origin)
             shadow.attempt("update-index", "-q", "--no-split-index", "--ignore-submodules", "--unmerged", "--refresh")
             shutil.copy2(seed / "index", paths.git_dirs(self.tree)[0] / "index")
-        shutil.rmtree(seed)
 
     def edits(self) -> list[Edit]:
         """All that differs from the start, but for ignored files."""

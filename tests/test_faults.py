@@ -1,0 +1,86 @@
+"""A machine in trouble gives the answer or a clear error, never a hang or a traceback."""
+
+import json
+import shlex
+import shutil
+
+import pytest
+
+from ask_codex.demo.standin import say, shell
+from tests.wire import Wire
+from tests.world import ASK_CODEX, until
+
+
+def with_mounts(world, mounts, *words):
+    """Run the CLI in a mount namespace of its own."""
+    script = f"{mounts} && exec {shlex.join([ASK_CODEX, *words, '--json'])}"
+    done = world.run(["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script])
+    assert "Traceback" not in done.stderr and done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("room", ["0", "4k", "12k", "24k", "40k"])
+def test_a_full_disk_under_the_store_costs_only_a_warning(world, model, room):
+    world.store.mkdir(parents=True)
+    model.on("edit", shell("echo 1 >> a.txt; seq 50000"), say("done"))
+    fill = f"fallocate -l {64 - int(room.rstrip('k'))}k {world.store}/filler"
+    result = with_mounts(world, f"mount -t tmpfs -o size=64k none {world.store} && {fill}", "run", "edit")
+    assert (result["status"], result["answer"]) == ("completed", "done")
+    assert "No space left" in str(result["warnings"])
+    assert [file["path"] for file in result["changedFiles"]] == ["a.txt"]
+
+
+def test_a_read_only_home(world):
+    read_only = f"mount --bind {world.home} {world.home} && mount -o remount,bind,ro {world.home}"
+    failed = with_mounts(world, read_only, "run", "hi")
+    assert failed["status"] == "failed" and "Read-only file system" in failed["error"]["message"]
+    assert with_mounts(world, read_only, "config", "show")["models"]
+    world.env["CODEX_HOME"] = str(shutil.copytree(world.codex_home, world.root / "codex"))
+    result = with_mounts(world, read_only, "run", "hi")
+    assert result["answer"] == "ok" and "Read-only file system" in result["warnings"][0]
+
+
+@pytest.mark.parametrize("worktree", [False, True])
+def test_a_workspace_deleted_mid_run(world, model, worktree):
+    model.on("slow", shell(f"touch begun; until [ -e {world.outside}/go ]; do sleep .05; done"), say("done"))
+    with Wire(world) as wire:
+        call = wire.start("AskCodex", prompt="slow", worktree=worktree)
+        until(lambda: list(world.root.rglob("begun")))
+        shutil.rmtree(world.repo)
+        (world.outside / "go").touch()
+        result = call.result(60)["structuredContent"]
+        assert (result["status"], result["answer"]) == ("completed", "done")
+        for tool, arguments in (("AskCodex", {"prompt": "hi"}), ("CodexRun", {}), ("CodexSettings", {})):
+            assert wire.call(tool, **arguments)["error"]["kind"] == "input"
+        assert wire.call("CodexRun", runId=result["runId"], action="apply")["status"] == "failed"
+        assert wire.call("AskCodex", prompt="hi", cwd=str(world.outside))["status"] == "completed"
+    assert (world.root / "server-errors").read_text() == ""
+
+
+@pytest.mark.parametrize("damage", [b"", b"\0\xff junk\n" * 1000, None], ids=["emptied", "junk", "cut"])
+def test_a_damaged_rollout(world, damage):
+    session = world.json("run", "hi", "--sandbox", "read-only")["sessionId"]
+    until(lambda: not world.working())
+    path = world.rollout(session)
+    path.write_bytes(path.read_bytes()[:-700] if damage is None else damage)
+    result = world.json("run", "again", "--session-id", session)
+    assert result["sandbox"] == "read-only" and result["sessionId"] == session
+    assert result.get("answer") == "ok" or result["error"]["kind"] == "session"
+    assert "turns" in world.json("sessions", session)
+
+
+def test_a_damaged_state_database_or_index(world, model):
+    world.write(world.codex_home / "state_5.sqlite", "junk" * 1000)
+    result = world.json("run", "hi")
+    assert result.get("answer") == "ok" or result["error"]["fix"]
+    (world.codex_home / "state_5.sqlite").unlink()
+    world.write(".git/index", "junk")
+    model.on("edit", shell("echo 1 >> a.txt"), say("done"))
+    assert [file["path"] for file in world.json("run", "edit")["changedFiles"]] == ["a.txt"]
+
+
+def test_without_git_only_worktrees_and_reviews_are_refused(world):
+    world.env["PATH"] = str(world.outside)
+    assert world.json("run", "hi")["status"] == "completed"
+    for words in (["run", "hi", "--worktree"], ["review"]):
+        assert world.json(*words)["error"]["message"] == "git is not installed."

@@ -1,0 +1,102 @@
+import signal
+import subprocess
+
+import pytest
+
+from ask_codex.demo.standin import say, shell
+from tests.wire import Wire
+from tests.world import ASK_CODEX, until
+
+# Far above the usual 40 ms, so that a busy machine passes; the benchmark shows the real figure.
+STOP_SECONDS = 5
+ESCAPES = "setsid sleep 61 & (env -i setsid sleep 62 &); (trap '' TERM; sleep 63) & "
+
+
+def assert_clean_and_resumable(world, session):
+    until(lambda: not world.working(), STOP_SECONDS)
+    assert world.litter() == []
+    assert not (world.repo / "late").exists()
+    assert not list(world.store.glob("runs/*/scratch"))
+    assert world.json("run", "again", "--session-id", session)["status"] == "completed"
+
+
+@pytest.mark.parametrize("sandbox", ["workspace-write", "danger-full-access"])
+@pytest.mark.parametrize("how", ["cancel", "stdin", "SIGINT", "SIGTERM", "SIGKILL"])
+def test_every_kind_of_stop_leaves_nothing(world, model, how, sandbox):
+    model.on("work", say("Begun.", "commentary") + shell(f"{ESCAPES} sleep 60; touch late"))
+    with Wire(world) as wire:
+        call = wire.start("AskCodex", prompt="work", sandbox=sandbox)
+        until(lambda: {f"sleep {n} " for n in range(60, 64)} <= set(world.working().values()))
+        session = until(lambda: wire.progress(call))[0].removeprefix("session: ")
+        if how == "cancel":
+            wire.cancel(call)
+            until(lambda: world.json("runs")["runs"][0]["status"] != "running")
+        else:
+            wire.process.stdin.close() if how == "stdin" else wire.process.send_signal(getattr(signal, how))
+            wire.process.wait(STOP_SECONDS)
+        run_id = world.json("runs")["runs"][0]["runId"]
+        assert_clean_and_resumable(world, session)
+    record = world.json("runs", "show", run_id)
+    assert (record["sessionId"], record["answer"]) == (session, "Begun.")
+    assert record["status"] == ("failed" if how == "SIGKILL" else "cancelled")
+    until(lambda: not world.processes())
+    assert (world.root / "server-errors").read_text() == ""
+
+
+async def test_a_time_out_returns_the_partial_answer_and_the_changes(world, model, connect):
+    model.on("work", say("Begun.", "commentary") + shell("echo 1 > early; sleep 60; touch late"))
+    async with connect() as agent:
+        reply = await agent.ask("work", timeoutMinutes=0.05)
+        assert world.working() == {}
+    assert (reply["status"], reply.is_error, reply["answer"]) == ("timeout", True, "Begun.")
+    assert [file["path"] for file in reply["changedFiles"]] == ["early"]
+    assert reply["commands"] == [{"command": "echo 1 > early; sleep 60; touch late"}]
+    assert f'AskCodex {{"sessionId": "{reply["sessionId"]}"' in reply["error"]["fix"]
+    assert_clean_and_resumable(world, reply["sessionId"])
+
+
+async def test_a_stall_is_a_time_out(world, model, connect):
+    world.configure(stallMinutes=0.03)
+    model.on("work", shell("sleep 60"))
+    async with connect() as agent:
+        reply = await agent.ask("work")
+    assert reply["status"] == "timeout"
+    assert "stallMinutes" in reply["error"]["message"]
+
+
+@pytest.mark.parametrize("sandbox", ["workspace-write", "danger-full-access"])
+async def test_what_a_finished_turn_left_running_is_ended(world, model, connect, sandbox):
+    (world.repo / ".agents").mkdir()
+    model.on("serve", shell("setsid sleep 61 >/dev/null 2>&1 &"), shell(f"{ESCAPES} sleep 60", 500), say("It runs."))
+    async with connect() as agent:
+        assert (await agent.ask("serve", sandbox=sandbox))["status"] == "completed"
+        until(lambda: not world.working(), STOP_SECONDS)
+        until(lambda: world.litter() == [".agents"], STOP_SECONDS)
+
+
+def test_stopping_one_run_does_not_lift_anothers_protection(world, model):
+    model.on("first", shell("sleep 60"))
+    wait = f"touch ready; until [ -e {world.outside}/go ]; do sleep .05; done"
+    model.on("second", shell(f"{wait}; mkdir -p .codex; touch .codex/config.toml"), say("done"))
+    with Wire(world) as wire:
+        first = wire.call("AskCodex", prompt="first", waitSeconds=0)
+        until(lambda: "sleep 60 " in world.working().values())
+        second = wire.start("AskCodex", prompt="second")
+        until((world.repo / "ready").exists)
+        wire.call("CodexRun", runId=first["runId"], action="cancel")
+        (world.outside / "go").touch()
+        assert ".codex/config.toml" in second.result(30)["structuredContent"]["refused"][0]
+        until(lambda: not world.litter(), STOP_SECONDS)
+
+
+def test_ctrl_c_stops_the_cli_and_says_how_to_resume(world, model):
+    model.on("work", shell("sleep 60; touch late"))
+    options = {"env": world.env, "cwd": world.repo, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([ASK_CODEX, "run", "work"], **options) as cli:
+        until(lambda: "sleep 60 " in world.working().values())
+        cli.send_signal(signal.SIGINT)
+        said = cli.communicate(timeout=STOP_SECONDS)[1]
+    session = said.split()[1]
+    assert cli.returncode == 130
+    assert f"ask-codex run --session-id {session}" in said
+    assert_clean_and_resumable(world, session)
