@@ -15,9 +15,11 @@ from ask_codex.codex.refusals import refusal_lines, refusals_in
 from ask_codex.install import jsonc
 from ask_codex.text import one_line
 
-WORDS = st.sampled_from(
-    ["type", "payload", "item", "text", "phase", "command", "exit_code", "status", "changes", "path", "kind", "usage", "error", "message", "thread_id", "call_id", "name", "input", "output", "arguments", "content", "sandbox_policy", "permission_profile", "file_system", "entries", "access", "rate_limits", "primary", "used_percent", "turn_token_usage", "input_tokens", "review_output", "findings", "code_location", "line_range", "title", "body", "exec", "exec_command", "apply_patch", "final_answer", "commentary", "workspace-write", "writable_roots", "cwd"]
-)
+VOCABULARY = """type payload item text phase command exit_code status changes path kind usage error message thread_id
+    call_id name input output arguments content sandbox_policy permission_profile file_system entries access rate_limits
+    primary used_percent turn_token_usage input_tokens review_output findings code_location line_range title body
+    exec exec_command apply_patch final_answer commentary workspace-write writable_roots cwd"""
+WORDS = st.sampled_from(VOCABULARY.split())
 LEAVES = st.none() | st.booleans() | st.integers() | st.text(max_size=8) | WORDS
 JSON = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner), max_leaves=12)
 OBJECTS = st.dictionaries(WORDS, JSON, max_size=6)

@@ -17,6 +17,7 @@ class Wire:
         self.process = subprocess.Popen(
             argv, stdin=pipe, stdout=pipe, stderr=self.errors, env=world.env, cwd=cwd or world.repo
         )
+        self.world = world
         self.messages = []
         self.reading = threading.Event()
         self.reading.set()

@@ -1,0 +1,26 @@
+"""The benchmark. It prints the tables of docs/performance.md."""
+
+import argparse
+
+from bench import peers, scale
+
+parser = argparse.ArgumentParser("./dev bench", description=__doc__)
+parser.add_argument("parts", nargs="*", help="default: all")
+parser.add_argument("--rounds", type=int, default=40)
+options = parser.parse_args()
+
+codex, rounds = peers.install(), options.rounds
+PARTS = {
+    "delays": lambda: peers.delays(codex, rounds),
+    "memory": peers.memory,
+    "start": lambda: peers.start_up(rounds),
+    "sizes": peers.sizes,
+    "repositories": lambda: scale.repositories(codex, rounds),
+    "follow-ups": lambda: scale.follow_ups(codex, rounds),
+    "listings": lambda: scale.listings(rounds),
+    "stops": lambda: scale.stops(rounds),
+}
+if set(options.parts) - set(PARTS):
+    parser.error(f"the parts are {', '.join(PARTS)}")
+for name in options.parts or PARTS:
+    PARTS[name]()

@@ -1,0 +1,139 @@
+"""What the other wrappers do not have, on small and large inputs."""
+
+import json
+import shutil
+import sqlite3
+import time
+import uuid
+from contextlib import closing
+from functools import partial
+
+from ask_codex.demo.standin import say, shell
+from ask_codex.runs import store
+from bench.measure import floor, quiet, race, table, timed
+from bench.peers import new_world
+from tests.wire import Wire
+from tests.world import until
+
+
+def done(wire, tool, **arguments):
+    result = wire.call(tool, **arguments)
+    assert "error" not in result, result
+    return result
+
+
+def repository(world, codex, wire, rounds):
+    def reset():
+        world.write("a.txt", "one\ntwo\nthree\n")
+
+    contestants = {"git status": partial(world.git, "status", "--porcelain", "-uall")}
+    for prompt, sandbox in (("question", "read-only"), ("edit", "workspace-write")):
+        contestants[f"bare {prompt}"] = partial(floor, world, codex, prompt, "-s", sandbox)
+        contestants[prompt] = partial(done, wire, "AskCodex", prompt=prompt, sandbox=sandbox)
+    contestants["bare review"] = partial(floor, world, codex, "Review", "-s", "read-only", "review")
+    contestants["review"] = partial(done, wire, "CodexReview")
+    world.write("untracked.txt", "to review\n")
+    times = race(world, contestants, rounds, reset)
+    added = [times[name] - times[f"bare {name}"] for name in ("question", "edit", "review")]
+
+    created, applied = [], []
+    for _ in range(3):
+        reset()
+        quiet(world)
+        began = time.perf_counter()
+        run_id = done(wire, "AskCodex", prompt="edit", worktree=True)["runId"]
+        created.append((time.perf_counter() - began) * 1000 - times["bare edit"])
+        quiet(world)
+        applied.append(timed(partial(done, wire, "CodexRun", runId=run_id, action="apply")) * 1000)
+    tracking = f"{added[1]:+,.0f} ({added[1] / times['git status']:.1f}x)"
+    return [times["git status"], f"{added[0]:+,.0f}", tracking, f"{added[2]:+,.0f}", sorted(created)[1], sorted(applied)[1]]
+
+
+def repositories(codex, rounds):
+    rows = []
+    for count in (10, 10_000, 100_000):
+        with new_world() as world, Wire(world) as wire:
+            for number in range(count):
+                world.write(f"src/{number // 1000}/{number // 50}/{number}.py", f"value = {number}\n" * 20)
+            # git distrusts files that are as new as its index.
+            time.sleep(1.1)
+            world.commit({})
+            rows.append([f"{count:,} files", *repository(world, codex, wire, max(5, rounds // 4))])
+    heading = ["ms", "`git status`", "Read-only run", "Tracked edit", "Review", "Edit in a new worktree", "Apply"]
+    table("Delay added, by the size of the repository", heading, rows)
+
+
+def follow_ups(codex, rounds):
+    rows = []
+    for megabytes in (0, 100):
+        with new_world() as world, Wire(world) as wire:
+            ours, bare = (done(wire, "AskCodex", prompt="question")["sessionId"] for _ in range(2))
+            quiet(world)
+            filler = json.dumps({"type": "event_msg", "payload": {"type": "warning", "message": "x" * 100_000}})
+            for session in (ours, bare):
+                with open(world.rollout(session), "a") as file:
+                    file.write(f"{filler}\n" * (megabytes * 10))
+            contestants = {
+                "floor": partial(floor, world, codex, "question", "-s", "workspace-write", "resume", bare),
+                "ours": partial(done, wire, "AskCodex", prompt="question", sessionId=ours),
+            }
+            times = race(world, contestants, max(5, rounds // 2))
+            rows.append([f"{megabytes} MB" if megabytes else "Small", times["floor"], f"{times['ours'] - times['floor']:+,.0f}"])
+    table("A follow-up, by the size of the rollout", ["ms", "Floor", "Added"], rows)
+
+
+def multiply(world, result, count):
+    """Copies of one real run and its session."""
+    runs = store.Store(world.store)
+    for _ in range(count):
+        copy = store.new_run_id()
+        shutil.copytree(runs.runs / result["runId"], runs.runs / copy)
+        (runs.index_of(world.repo) / copy).touch()
+    with closing(sqlite3.connect(max(world.codex_home.glob("state_*.sqlite")))) as database, database:
+        row = database.execute("select * from threads").fetchone()
+        copies = ((str(uuid.uuid4()), *row[1:]) for _ in range(count))
+        database.executemany(f"insert into threads values ({','.join('?' * len(row))})", copies)
+
+
+def listings(rounds):
+    rows = []
+    for count in (20, 10_000):
+        with new_world() as world, Wire(world) as wire:
+            result = done(wire, "AskCodex", prompt="question")
+            quiet(world)
+            multiply(world, result, count)
+            assert len(wire.call("CodexRun")["runs"]) == len(wire.call("CodexSessions")["sessions"]) == 20
+            contestants = {f"`{tool}`": partial(done, wire, tool) for tool in ("CodexRun", "CodexSessions", "CodexSettings")}
+            contestants |= {f"`ask-codex {word}`": partial(world.cli, word) for word in ("runs", "sessions")}
+            times = race(world, contestants, max(5, rounds // 4))
+            rows.append([f"{count:,} runs and sessions", *times.values()])
+    table("Listings", ["ms", *times], rows)
+
+
+def stops(rounds):
+    with new_world() as world, Wire(world) as wire, Wire(world) as other:
+        world.model.on("sleep", shell("sleep 60"))
+        world.model.on("nap", lambda _: time.sleep(0.2) or say("The answer."))
+
+        def stop(end, owner=wire):
+            run_id = done(owner, "AskCodex", prompt="sleep", waitSeconds=0)["runId"]
+            until(lambda: "sleep 60 " in world.working().values())
+            return timed(lambda: (end(run_id), until(lambda: not world.working())))
+
+        def kill():
+            with Wire(world) as doomed:
+                return stop(lambda _: doomed.process.kill(), doomed)
+
+        def notice():
+            run_id = done(wire, "AskCodex", prompt="nap", waitSeconds=0)["runId"]
+            done(other, "CodexRun", runId=run_id)
+            return time.time() - (world.store / "runs" / run_id / "record.json").stat().st_mtime
+
+        contestants = {
+            "Cancel, to nothing left": partial(stop, lambda run_id: wire.call("CodexRun", runId=run_id, action="cancel")),
+            "The same from another server": partial(stop, lambda run_id: other.call("CodexRun", runId=run_id, action="cancel")),
+            "SIGKILL of the server": kill,
+            "Another server notices the end": notice,
+        }
+        times = race(world, contestants, max(5, rounds // 4))
+    table("Stopping and waiting", ["", *times], [["ms", *times.values()]])
