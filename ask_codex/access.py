@@ -3,6 +3,7 @@
 A default above a ceiling is lowered, with a warning. An explicit request above it is refused.
 """
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -36,6 +37,7 @@ def decide(
     wishes: Wishes, max_sandbox: Sandbox, codex: CodexSettings, caller: Permissions | None, records: Path
 ) -> tuple[Grant, list[str]]:
     warnings: list[str] = []
+    protected = _Protected()
 
     def withhold(wish: Wish[T], what: str, why: str, instead: str, fix: str) -> None:
         if wish.explicit:
@@ -45,8 +47,8 @@ def decide(
     def obstacle(folder: Path) -> str | None:
         if caller and not caller.may_write(folder):
             return f"the calling Codex cannot write to {folder} itself"
-        if protected := _protected_by(folder):
-            return f"writing to {folder} would reach {protected}, which controls later runs"
+        if place := protected.exposed_by(folder):
+            return f"writing to {folder} would reach {place}, which controls later runs"
         return None
 
     denied = [*codex.denied(wishes.cwd), *(caller.denied if caller else ())]
@@ -101,16 +103,21 @@ def decide(
     return grant, warnings
 
 
-def _protected_by(folder: Path) -> Path | None:
-    """The settings or state that a writable folder would expose."""
-    files = [path for file in config.user_files() for path in (paths.real(file), paths.real(file.parent) / file.name)]
-    homes = (paths.state_dir(), paths.codex_home())
-    for path in (*homes, *files, paths.real(paths.codex_home() / "config.toml")):
-        if paths.inside(path, folder):
-            return path
-    # Both keep checkouts under `worktrees`, and those are ordinary workspaces.
-    for home, depth in zip(homes, (4, 1), strict=True):
-        is_checkout = paths.inside(folder, home / "worktrees") and len(folder.parts) - len(home.parts) > depth
-        if paths.inside(folder, home) and not is_checkout:
-            return home
-    return None
+class _Protected:
+    """The settings and state that control later runs."""
+
+    def __init__(self) -> None:
+        store, codex = str(paths.state_dir()), str(paths.codex_home())
+        # Where a file is a link, both ends count.
+        files = [os.path.realpath(file) for file in (*config.user_files(), f"{codex}/config.toml")]
+        links = [os.path.join(os.path.realpath(file.parent), file.name) for file in config.user_files()]
+        self._places = [store, codex, *files, *links]
+        # Both homes keep checkouts this deep under `worktrees`, and those are ordinary workspaces.
+        self._homes = {store: 4, codex: 1}
+
+    def exposed_by(self, folder: Path) -> str | None:
+        for home, depth in self._homes.items():
+            is_checkout = paths.inside(folder, f"{home}/worktrees") and str(folder)[len(home) :].count("/") > depth
+            if paths.inside(folder, home) and not is_checkout:
+                return home
+        return next((place for place in self._places if paths.inside(place, folder)), None)

@@ -64,4 +64,6 @@ def kilobytes(pid, file, field):
 def table(title, heading, rows):
     print(f"\n### {title}\n")
     for row in (heading, ["---"] * len(heading), *rows):
-        print("|", " | ".join(f"{cell:,.0f}" if isinstance(cell, float) else str(cell) for cell in row), "|", flush=True)
+        print(
+            "|", " | ".join(f"{cell:,.0f}" if isinstance(cell, float) else str(cell) for cell in row), "|", flush=True
+        )

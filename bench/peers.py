@@ -43,10 +43,16 @@ anyio.run(main)
 def install():
     """Returns the native Codex, and prints the versions."""
     if not (CACHE / "venv/bin/codex-cli-mcp-slim").exists():
-        subprocess.run(["npm", "install", "--silent", "--prefix", CACHE, "@openai/codex", "codex-mcp-server"], check=True)
+        subprocess.run(
+            ["npm", "install", "--silent", "--prefix", CACHE, "@openai/codex", "codex-mcp-server"], check=True
+        )
         subprocess.run([sys.executable, "-m", "venv", CACHE / "venv"], check=True)
         subprocess.run([CACHE / "venv/bin/pip", "install", "-q", "codex-mcp-swarm", "codex-cli-mcp-slim"], check=True)
-    versions = [f"Python {sys.version.split()[0]}", f"node {subprocess.getoutput('node --version')}", f"{os.cpu_count()} cores"]
+    versions = [
+        f"Python {sys.version.split()[0]}",
+        f"node {subprocess.getoutput('node --version')}",
+        f"{os.cpu_count()} cores",
+    ]
     for name in ("@openai/codex", "codex-mcp-server"):
         versions.append(f"{name} {json.loads((CACHE / 'node_modules' / name / 'package.json').read_text())['version']}")
     versions += [path.stem for path in sorted(CACHE.glob("venv/lib/*/site-packages/codex*.dist-info"))]

@@ -46,7 +46,14 @@ def repository(world, codex, wire, rounds):
         quiet(world)
         applied.append(timed(partial(done, wire, "CodexRun", runId=run_id, action="apply")) * 1000)
     tracking = f"{added[1]:+,.0f} ({added[1] / times['git status']:.1f}x)"
-    return [times["git status"], f"{added[0]:+,.0f}", tracking, f"{added[2]:+,.0f}", sorted(created)[1], sorted(applied)[1]]
+    return [
+        times["git status"],
+        f"{added[0]:+,.0f}",
+        tracking,
+        f"{added[2]:+,.0f}",
+        sorted(created)[1],
+        sorted(applied)[1],
+    ]
 
 
 def repositories(codex, rounds):
@@ -78,7 +85,9 @@ def follow_ups(codex, rounds):
                 "ours": partial(done, wire, "AskCodex", prompt="question", sessionId=ours),
             }
             times = race(world, contestants, max(5, rounds // 2))
-            rows.append([f"{megabytes} MB" if megabytes else "Small", times["floor"], f"{times['ours'] - times['floor']:+,.0f}"])
+            rows.append(
+                [f"{megabytes} MB" if megabytes else "Small", times["floor"], f"{times['ours'] - times['floor']:+,.0f}"]
+            )
     table("A follow-up, by the size of the rollout", ["ms", "Floor", "Added"], rows)
 
 
@@ -103,7 +112,9 @@ def listings(rounds):
             quiet(world)
             multiply(world, result, count)
             assert len(wire.call("CodexRun")["runs"]) == len(wire.call("CodexSessions")["sessions"]) == 20
-            contestants = {f"`{tool}`": partial(done, wire, tool) for tool in ("CodexRun", "CodexSessions", "CodexSettings")}
+            contestants = {
+                f"`{tool}`": partial(done, wire, tool) for tool in ("CodexRun", "CodexSessions", "CodexSettings")
+            }
             contestants |= {f"`ask-codex {word}`": partial(world.cli, word) for word in ("runs", "sessions")}
             times = race(world, contestants, max(5, rounds // 4))
             rows.append([f"{count:,} runs and sessions", *times.values()])
@@ -130,8 +141,12 @@ def stops(rounds):
             return time.time() - (world.store / "runs" / run_id / "record.json").stat().st_mtime
 
         contestants = {
-            "Cancel, to nothing left": partial(stop, lambda run_id: wire.call("CodexRun", runId=run_id, action="cancel")),
-            "The same from another server": partial(stop, lambda run_id: other.call("CodexRun", runId=run_id, action="cancel")),
+            "Cancel, to nothing left": partial(
+                stop, lambda run_id: wire.call("CodexRun", runId=run_id, action="cancel")
+            ),
+            "The same from another server": partial(
+                stop, lambda run_id: other.call("CodexRun", runId=run_id, action="cancel")
+            ),
             "SIGKILL of the server": kill,
             "Another server notices the end": notice,
         }

@@ -9,6 +9,7 @@ from pathlib import Path
 from ask_codex.errors import Problem
 from ask_codex.runs import queue, worktrees
 from ask_codex.runs.store import Run, Store, created_at, is_run_id, locked, names_in
+from ask_codex.workspace.worktree import TRASH, delete
 
 _EVERY_SECONDS = 3600
 
@@ -41,9 +42,11 @@ def prune(store: Store, keep_days: float, before_run: str) -> None:
         ):
             with suppress(OSError):
                 path.unlink()
-    for name in names_in(store.root / "scratch"):
-        if _modified(store.root / "scratch" / name) < time.time() - 8 * 86_400:
-            shutil.rmtree(store.root / "scratch" / name, ignore_errors=True)
+    # What a killed process left half deleted.
+    leftovers = [*store.root.glob(f"worktrees/*/{TRASH}*"), *store.root.glob("scratch/*")]
+    for folder in leftovers:
+        if _modified(folder) < time.time() - _EVERY_SECONDS:
+            delete(folder)
 
 
 def _drop(run: Run) -> None:

@@ -7,6 +7,7 @@ work. Beside the copy lies its baseline, a shadow whose index holds each file's 
 import os
 import shutil
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from ask_codex.errors import Problem
 from ask_codex.workspace import git
 from ask_codex.workspace.files import CACHES, LINK, Stamp, Tree
 
+TRASH = "trash-"
 Blob = tuple[int, str]  # git's mode and object id
 
 
@@ -70,10 +72,7 @@ class Worktree:
         shadow = git.Shadow(source, self.home / "seed").borrow_index()
         with ThreadPoolExecutor(2) as pool:
             left_out = pool.submit(shadow.ignored)
-            wanted = _visible_files(shadow, self.home)
-            tree = Tree(source)
-            halves = (wanted[: len(wanted) // 2], wanted[len(wanted) // 2 :])
-            copied = [name for half in pool.map(lambda part: _copy(tree, self.tree, part), halves) for name in half]
+            copied = _copy(Tree(source), self.tree, _visible_files(shadow, self.home))
             refreshed = pool.submit(self._adopt_index, shadow.folder)
             if parent:
                 shutil.copytree(parent.home / "baseline", self.home / "baseline", symlinks=True)
@@ -117,9 +116,20 @@ class Worktree:
                     shutil.rmtree(entry)
                     entry.parent.rmdir()
         if os.path.isdir(self.home):
-            # TemporaryDirectory removes folders that were made read-only, as Go's module cache is.
-            with tempfile.TemporaryDirectory(dir=self.home.parent, ignore_cleanup_errors=True) as trash:
-                os.rename(self.home, f"{trash}/gone")
+            trash = self.home.with_name(f"{TRASH}{os.urandom(4).hex()}")
+            os.rename(self.home, trash)
+            # Deleting 100,000 files takes seconds, which nobody needs to wait for.
+            threading.Thread(target=delete, args=(trash,)).start()
+
+
+def delete(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    # What is left was made read-only, as Go's module cache is.
+    for top, below, _ in os.walk(folder):
+        for path in (f"{top}/{name}" for name in below if not os.path.islink(f"{top}/{name}")):
+            with suppress(OSError):
+                os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _visible_files(shadow: git.Shadow, scratch: Path, depth: int = 0) -> list[str]:
