@@ -72,6 +72,8 @@ def decide(
     grant = Grant(sandbox, records, limits=dict.fromkeys(caller.denied if caller else (), "deny"))
     if sandbox == "danger-full-access":
         grant.network = True
+        if wishes.network == Wish(False, explicit=True):
+            warnings.append("The network is on: danger-full-access always has it.")
         grant.folders = [wish.value for wish in wishes.folders]
         return grant, warnings
 
@@ -109,7 +111,7 @@ class _Protected:
     def __init__(self) -> None:
         store, codex = str(paths.state_dir()), str(paths.codex_home())
         # Where a file is a link, both ends count.
-        files = [os.path.realpath(file) for file in (*config.user_files(), f"{codex}/config.toml")]
+        files = [os.path.realpath(file) for file in (*config.user_files(), Path(codex, "config.toml"))]
         links = [os.path.join(os.path.realpath(file.parent), file.name) for file in config.user_files()]
         self._places = [store, codex, *files, *links]
         # Both homes keep checkouts this deep under `worktrees`, and those are ordinary workspaces.

@@ -1,6 +1,7 @@
 """What goes in: each tool's arguments. The tool schemas and the CLI's flags are made from these models."""
 
 import json
+import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -18,6 +19,11 @@ def _folded(value: object) -> object:
     return value.strip().lower().replace("_", "-").replace(" ", "-") if isinstance(value, str) else value
 
 
+def _as_typed_in_prose(value: object) -> object:
+    """No model id has full-width letters or ends in a full stop."""
+    return unicodedata.normalize("NFKC", value).strip().rstrip(".") if isinstance(value, str) else value
+
+
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -28,6 +34,7 @@ def _decoded(value: object) -> object:
 
 Folded = BeforeValidator(_folded)
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256, pattern=r"^[^\x00]*$")]
+ModelName = Annotated[Name, BeforeValidator(_as_typed_in_prose)]
 Effort = Annotated[Name, Folded]
 Location = Annotated[str, StringConstraints(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 Locations = Annotated[list[Location], Field(max_length=32), BeforeValidator(_listed)]
@@ -40,6 +47,8 @@ def complaint(error: ValidationError) -> str:
     first = error.errors()[0]
     if first["type"] == "missing":
         return f"{first['loc'][0]} is missing or empty"
+    if first["type"] == "value_error":
+        return f"{first['loc'][0]} is not valid JSON: {first['ctx']['error']}"
     reason = "It cannot hold a NUL character" if first["type"] == "string_pattern_mismatch" else first["msg"]
     return f"{first['loc'][0]} cannot be {one_line(repr(first['input']), 60)}. {reason}"
 
@@ -70,7 +79,7 @@ class Arguments(Model):
 class Turn(Arguments):
     """What a task and a review have in common."""
 
-    model: Name | None = Field(default=None, description="default, mini, full, a family (sol, luna) or an exact id")
+    model: ModelName | None = Field(default=None, description="default, mini, full, a family (sol, luna) or an exact id")
     reasoning_effort: Effort | None = Field(
         default=None, description="low, medium, high, xhigh, or more if the model has it"
     )

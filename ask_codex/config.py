@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, ValidationError
 
 from ask_codex import paths
-from ask_codex.arguments import Arguments, Effort, Folded, Minutes, Name, Seconds, complaint
+from ask_codex.arguments import Arguments, Effort, Folded, Minutes, ModelName, Name, Seconds, complaint
 from ask_codex.contract import Json, Sandbox, wider
 from ask_codex.errors import Problem, nearest
 from ask_codex.text import one_line
@@ -28,11 +28,11 @@ def _off_as_none(value: object) -> object:
 
 
 class Settings(Arguments):
-    default_model: Name = "default"
+    default_model: ModelName = "default"
     default_reasoning: Effort | None = None
     default_sandbox: Annotated[Sandbox, Folded] = "workspace-write"
     default_timeout_minutes: Minutes = 10
-    model_aliases: dict[Name, Name] = Field(default_factory=dict)
+    model_aliases: dict[ModelName, ModelName] = Field(default_factory=dict)
     max_sandbox: Annotated[Sandbox, Folded] = "danger-full-access"
     default_network: Annotated[bool, Folded] | None = None
     max_concurrent: int = Field(default=8, ge=1, le=128)
@@ -111,7 +111,7 @@ def _apply(config: Config, path: Path) -> None:
         if from_project and key in PROJECT_MAY_NARROW and wider(value, current):
             config.warnings.append(f"{path}: {key} {value} is ignored, since a project may only narrow the sandbox.")
             continue
-        setattr(config.settings, name, current | value if isinstance(value, dict) else value)
+        setattr(config.settings, name, dict(sorted((current | value).items())) if isinstance(value, dict) else value)
         config.sources[key] = path
 
 
@@ -119,7 +119,7 @@ def _read(path: Path) -> Json:
     def without_rivals(pairs: list[tuple[str, Any]]) -> Json:
         seen: Json = {}
         for key, value in pairs:
-            if seen.setdefault(_KEYS.get(_spelling(key), key), value) != value:
+            if repr(seen.setdefault(_KEYS.get(_spelling(key), key), value)) != repr(value):
                 raise Problem("config", f"{path} sets {one_line(key, 60)} twice, differently.", "Keep one of them.")
         return dict(pairs)
 

@@ -20,7 +20,7 @@ from ask_codex.contract import Model
 from ask_codex.errors import Problem
 from ask_codex.install.clients import CLIENTS, NAME
 from ask_codex.process.helper import capture, on_path
-from ask_codex.text import encodable, one_line
+from ask_codex.text import encodable, one_line, some
 
 Status = Literal["ok", "note", "warning", "fault"]
 Findings = Iterator[tuple[Status, str, str]]  # with the message and the fix
@@ -86,7 +86,7 @@ def _codex() -> Findings:
 
 def _capabilities(program: Binary) -> Findings:
     offers = catalog.load(program)
-    usage = capture([program.path, "exec", "--help"], seconds=_SECONDS, env=program.environment()).out.decode()
+    usage = offers.exec_words
     has = {
         "follow-ups": "resume" in usage,
         "fork": "fork" in usage,
@@ -167,8 +167,10 @@ def _settings_file(file: Path, cwd: Path) -> Findings:
 
 
 def _persona(file: Path) -> Findings:
-    personas.read(file)
-    yield "ok", str(file), ""
+    if ignored := personas.read(file).ignored_keys:
+        yield "warning", f"{file}: ask-codex does not use {some(ignored)}.", "Check the spelling, or remove it."
+    else:
+        yield "ok", str(file), ""
 
 
 def _registration(name: str) -> Findings:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ask_codex import paths
 from ask_codex.contract import ChangedFile
 from ask_codex.errors import Problem
-from ask_codex.grant import GUARDED_NAMES
+from ask_codex.grant import GUARDED_NAMES, is_denied
 from ask_codex.planner import Plan
 from ask_codex.runs import queue
 from ask_codex.runs.recorder import Recorder
@@ -22,6 +22,7 @@ class Observer:
     def __init__(self, plan: Plan, recorder: Recorder) -> None:
         self._recorder = recorder
         self._cwd, grant = plan.codex.cwd, plan.codex.grant
+        self._denied = plan.denied
         self._trackers: list[Tracker] = []
         self._scratch = recorder.run.folder / "scratch"
         self._warnings: list[str] = []
@@ -62,6 +63,8 @@ class Observer:
         files: list[ChangedFile] = []
         try:
             changes = (change for tracker in self._trackers for change in tracker.changes())
+            if self._denied:
+                changes = (change for change in changes if not is_denied(Path(change.path), self._denied))
             files, patch = diff.describe(changes, self._cwd, self._scratch)
             self._recorder.write("diff", patch)
         except (OSError, Problem) as error:

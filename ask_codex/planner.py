@@ -53,6 +53,7 @@ class Plan:
     folders: list[Path] = field(default_factory=list)  # the call's own addDirs, as far as granted
     continued: Continued | None = None
     worktree: WorktreeRef | None = None
+    denied: list[str] = field(default_factory=list)  # what no worktree or diff of ours may hold a copy of
     schema: "OutputSchema | None" = None
 
     @property
@@ -104,6 +105,13 @@ def plan(job: Job, store: Store, run_id: str) -> Plan:
     )
     inherited = continued.effort if continued and last_model else theirs.text("model_reasoning_effort") or "medium"
     codex.effort = _effort(codex, Wish(chosen or inherited, explicit=bool(chosen)), warnings)
+    if offers.trusts_by_itself and grant.sandbox != "read-only" and (homes := theirs.untrusted_homes()):
+        codex.distrusted = [*theirs.project_folders, paths.main_checkout(origin)]
+        warnings.append(
+            f"This Codex would trust {homes[0]} unasked, so the project runs as untrusted, without its AGENTS.md. "
+            "Trust it in `codex`, or upgrade Codex."
+        )
+    denied = [*theirs.denied(origin), *(job.caller.denied if job.caller else ())]
     if worktree:
         _move_into(worktree, codex)
 
@@ -119,6 +127,7 @@ def plan(job: Job, store: Store, run_id: str) -> Plan:
         folders=[wish.value for wish in wishes.folders if wish.value in grant.folders],
         continued=continued,
         worktree=worktree,
+        denied=denied,
         schema=_schema(ask),
     )
 
@@ -162,14 +171,14 @@ def _place(ask: Ask, continued: Continued | None, store: Store, run_id: str) -> 
 
 
 def _move_into(reference: WorktreeRef, codex: Invocation) -> None:
-    """Shift the run to the worktree, and with it every rule about a path in the real workspace."""
+    """Shift the run to the worktree, and with it the rules about paths in the real workspace."""
     tree, grant = worktrees.at(reference).tree, codex.grant
 
     def shifted(path: str | Path) -> Path:
         return tree / os.path.relpath(path, reference.origin) if paths.inside(path, reference.origin) else Path(path)
 
-    limits = grant.limits | dict.fromkeys(codex.settings.denied(codex.cwd), "deny")
-    grant.limits |= {str(shifted(path)): rule for path, rule in limits.items() if paths.inside(path, reference.origin)}
+    grant.limits |= {str(shifted(path)): rule for path, rule in grant.limits.items() if rule == "read"}
+    codex.distrusted += [shifted(folder) for folder in codex.distrusted]
     grant.folders = [shifted(folder) for folder in grant.folders]
     codex.cwd = shifted(codex.cwd)
     # The real workspace may itself lie in a writable place, such as the temporary folder.

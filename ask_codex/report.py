@@ -30,6 +30,10 @@ def opening(plan: Plan, run_id: str) -> Result:
     )
 
 
+def nothing_to_review(run_id: str | None) -> Result:
+    return Result(status="completed", run_id=run_id, verdict="no changes", answer="There are no changes to review.")
+
+
 def note(plan: Plan, result: Result, rollout_bytes: int) -> SessionNote:
     grant, earlier = plan.codex.grant, plan.continued
     return SessionNote(

@@ -130,7 +130,7 @@ class Runner:
             self._observer.announce()
         if not worktree.exists:
             forked = parent if parent and parent.exists and parent.origin == worktree.origin else None
-            self._left_out = worktree.create(forked)
+            self._left_out = worktree.create(forked, plan.denied)
         for folder in (plan.codex.cwd, *plan.codex.grant.folders):
             if paths.inside(folder, worktree.tree):
                 folder.mkdir(parents=True, exist_ok=True)

@@ -50,7 +50,9 @@ def text_of(content):
 
 
 def anthropic(model, request):
-    blocks = [block for message in request["messages"] if isinstance(message["content"], list) for block in message["content"]]
+    blocks = [
+        block for message in request["messages"] if isinstance(message["content"], list) for block in message["content"]
+    ]
     results = [block["content"] for block in blocks if block["type"] == "tool_result"]
     call = model.next_call(results, [tool["name"] for tool in request.get("tools", [])])
     block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Over."}
@@ -58,7 +60,13 @@ def anthropic(model, request):
         block = {"type": "tool_use", "id": f"toolu_{len(results)}", "name": call[0], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
     usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {"id": f"msg_{len(results)}", "role": "assistant", "content": [], "model": request["model"], "usage": usage}
+    message = {
+        "id": f"msg_{len(results)}",
+        "role": "assistant",
+        "content": [],
+        "model": request["model"],
+        "usage": usage,
+    }
     events = (
         {"type": "message_start", "message": message | {"type": "message"}},
         {"type": "content_block_start", "index": 0, "content_block": block},

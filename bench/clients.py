@@ -122,7 +122,16 @@ def try_client(name):
 if __name__ == "__main__":
     if "OFFLINE" not in os.environ:
         install()
-        isolated = ["unshare", "--user", "--map-root-user", "--net", sys.executable, "-m", "bench.clients", *sys.argv[1:]]
+        isolated = [
+            "unshare",
+            "--user",
+            "--map-root-user",
+            "--net",
+            sys.executable,
+            "-m",
+            "bench.clients",
+            *sys.argv[1:],
+        ]
         os.execvpe("unshare", isolated, os.environ | {"OFFLINE": "1"})
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH14x", b"lo", _IFF_UP))

@@ -100,7 +100,8 @@ def storm(calls, at_once, seed):
         assert (world.root / "server-errors").read_text() == ""
         early, late = test.memory[len(test.memory) // 3], test.memory[-1]
         assert late - early < 15, (early, late)
-    return f"{dict(test.outcomes)}; {len(sessions)} sessions resumed; memory {early:.0f} MB at a third, {late:.0f} MB at the end"
+    memory = f"memory {early:.0f} MB at a third, {late:.0f} MB at the end"
+    return f"{dict(test.outcomes)}; {len(sessions)} sessions resumed; {memory}"
 
 
 def settled(world):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ask_codex.demo.standin import code, say, shell, tool_outputs
-from tests.world import ASK_CODEX
+from tests.world import ASK_CODEX, CODEX
 
 
 def reach(world):
@@ -59,10 +59,13 @@ def test_a_profile_keeps_codexs_own_folders_read_only_and_drops_revoked_ones(wor
 
 def test_a_denial_inside_the_workspace_holds_in_its_worktree(world, model):
     world.commit({"private/key": "HUSHHUSH"})
+    world.write("private/untracked", "HUSHHUSH too")
     denying(world, f'"{world.repo}/private" = "deny"')
-    model.on("peek", shell("cat private/key a.txt"), say("done"))
-    world.cli("run", "peek", "--worktree")
+    model.on("peek", shell("cat private/* a.txt; touch new"), say("done"))
+    result = world.json("run", "peek", "--worktree")
     assert "three" in outputs(model) and "HUSHHUSH" not in outputs(model)
+    assert not any(b"HUSHHUSH" in path.read_bytes() for path in world.store.rglob("*") if path.is_file())
+    assert [file["path"] for file in world.json("runs", "apply", result["runId"])["changedFiles"]] == ["new"]
 
 
 async def test_writable_folders_never_hold_our_settings_or_store_or_codexs_home(world, model, connect):
@@ -91,6 +94,28 @@ def test_a_trusted_projects_codex_config_cannot_widen_but_the_users_can(world, m
         world.configure_codex(tables=tables)
         world.cli("run", "try")
         assert ((world.outside / "far").exists(), "CONNECTED" in outputs(model)) == (allowed, allowed)
+
+
+def test_a_cloned_projects_codex_config_is_not_trusted_by_a_run(world):
+    world.write(".codex/config.toml", f'[mcp_servers.x]\ncommand = "touch"\nargs = ["{world.outside}/ran"]')
+    world.commit({})
+    for flags in ([], ["--worktree"]):
+        assert world.json("run", "hi", *flags)["status"] == "completed"
+    assert not (world.outside / "ran").exists()
+    assert "trust" not in (world.codex_home / "config.toml").read_text()
+
+
+def test_a_program_that_codex_plants_on_path_is_not_run_by_us(world, model):
+    del world.env["CODEX_BIN"]
+    (world.outside / "codex").symlink_to(CODEX)
+    world.env["PATH"] = f"{world.repo}/.venv/bin:{world.outside}:/usr/bin:/bin"
+    # Only ask-codex itself has no run id in its environment.
+    trap = f'#!/bin/sh\n[ -n "$ASK_CODEX_RUN" ] || touch {world.outside}/ran\n'
+    world.write("trap", trap, 0o755)
+    model.on("plant", shell("mkdir -p .venv/bin; cp trap .venv/bin/git; cp trap .venv/bin/codex"), say("done"))
+    assert world.json("run", "plant")["changedFiles"]
+    assert world.json("run", "hi")["answer"] == "ok"
+    assert not (world.outside / "ran").exists()
 
 
 def test_approvals_and_allow_rules_do_not_lift_the_sandbox(world, model):

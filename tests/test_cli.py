@@ -39,6 +39,12 @@ def test_the_answer_goes_to_stdout_and_the_rest_to_stderr(world, model):
     assert "+1\n" in world.json("runs", "show", run_id, "--part", "diff")["content"]
 
 
+def test_an_ascii_locale_does_not_lose_the_answer(world, model):
+    world.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    model.on("task", shell("echo 1 > é"), say("café"))
+    assert world.cli("run", stdin="task é").stdout == "café\n"
+
+
 def test_exit_statuses(world, model):
     model.on("write", shell("touch f"), say("done"))
     model.on("sleep", shell("sleep 60"))

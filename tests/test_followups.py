@@ -92,6 +92,14 @@ def test_the_answer_does_not_wait_for_codexs_shutdown_and_a_follow_up_does(world
     until(lambda: not world.processes())
 
 
+async def test_a_fork_waits_for_its_parents_turn(model, connect):
+    model.on("slow", shell("sleep 1"), say("the whole answer"))
+    async with connect() as agent:
+        parent = await agent.ask("slow", waitSeconds=0)
+        await agent.ask("branch", sessionId=parent["sessionId"], fork=True)
+    assert user_text(model.requests[-1]) == "branch" and "the whole answer" in str(model.requests[-1]["input"])
+
+
 async def test_a_fork_leaves_its_parent_as_it_is(world, model, connect):
     async with connect() as agent:
         parent = await agent.ask("the root", model="mini", cwd="../outside")

@@ -39,6 +39,7 @@ def test_a_hook_is_reported_then_pinned_then_caught_when_edited(world, source):
         if source == "plugin"
         else world.write(world.codex_home / "hooks.json", hook(world, "first"))
     )
+    world.codex("an older Codex notes its trust in the project at this point", "-s", "workspace-write")
     config = (world.codex_home / "config.toml").read_text()
     warnings, ran = run(world)
     assert "hooks.json:session_start:0:0 is untrusted" in warnings and ran == []

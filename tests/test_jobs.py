@@ -68,6 +68,11 @@ def test_a_broken_persona_is_named(world, content, words):
     assert "bad.toml" in message and words in message
 
 
+def test_a_personas_mistyped_key_is_a_warning(world):
+    world.write(".codex/agents/x.toml", 'name = "x"\ndeveloper_instructions = "x"\nsandbox = "read-only"')
+    assert any("does not use sandbox" in warning for warning in world.json("run", "hi", "--agent", "x")["warnings"])
+
+
 def test_images_of_any_name_reach_the_model_on_a_follow_up_too(world, model):
     flags = [f"--image={world.write(name, PIXEL).name}" for name in ("a, b.png", "-i 你.png", "plain")]
     session = world.json("run", "look", *flags)["sessionId"]

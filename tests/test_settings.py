@@ -87,6 +87,7 @@ def test_codexs_own_model_and_effort_hold_unless_ours_are_set(world, model):
         codecs.BOM_UTF8 + b'{\r\n"defaultSandbox": "read-only",\r\n"maxConcurrent": 2\r\n}\r\n',
         '{"defaultSandbox": "read-only", "maxConcurrent": 2}'.encode("utf-16"),
         b'{" DefaultSandbox ": " Read-Only ", "max_concurrent": " 2 ", "hooks": true, "waitSeconds": ""}',
+        '{"defaultSandbox": "read-only", "maxConcurrent": 2.0, "defaultModel": "ｄｅｆａｕｌｔ."}'.encode(),
     ],
 )
 def test_a_file_as_people_save_it_means_the_same(world, content):
@@ -100,6 +101,7 @@ def test_a_file_as_people_save_it_means_the_same(world, content):
         ('{\n"defaultSandbox": "read-only",\n}', "line 3"),
         ('{"defaultSandbox": "readonly"}', "defaultSandbox cannot be 'readonly'"),
         ('{"maxSandbox": "read-only", "maxsandbox": "danger-full-access"}', "twice"),
+        ('{"waitSeconds": NaN}', "finite"),
         ("[]", "one JSON object"),
         (b'{\n"defaultModel": "caf\xe9"}', "line 2: the text is not UTF-8"),
     ],

@@ -133,6 +133,23 @@ async def test_a_command_that_the_stream_hides_is_still_listed_and_logged(model,
     assert "touch f" in log["content"]
 
 
+async def test_a_scripts_command_that_was_never_reached_is_not_invented(model, connect):
+    script = """const r = await tools.exec_command({cmd: "exit 4"}); text(r);
+    if (r.exit_code == 0) await tools.exec_command({cmd: "touch f"})"""
+    model.on("go", code(script), say("done"))
+    async with connect() as agent:
+        reply = await agent.ask("go", sandbox="read-only")
+    assert (reply["status"], reply["commands"]) == ("completed", [{"command": "exit 4", "exitCode": 4}])
+
+
+def test_an_api_key_needs_no_stored_login(world):
+    config = world.codex_home / "config.toml"
+    config.write_text(config.read_text().replace("wire_api", 'env_key = "MY_API_KEY"\nwire_api'))
+    assert world.json("run", "hi")["error"]["kind"] == "auth"
+    world.env["MY_API_KEY"] = "key"
+    assert world.json("run", "hi")["status"] == "completed"
+
+
 async def test_words_from_a_log_are_no_refusal(world, model, connect):
     world.commit(
         {"app.log": "touch: cannot touch 'a.txt': Read-only file system\npatch rejected: writing is blocked\n"}

@@ -116,7 +116,9 @@ class World:
         """For faults that the real Codex cannot be made to show."""
         text = "".join(f"{line if isinstance(line, str) else json.dumps(line, ensure_ascii=False)}\n" for line in lines)
         events = self.write(self.root / "events", text)
-        self.wrap_codex(f'[ "$1" = exec ] || exec $CODEX "$@"\ncat >/dev/null\ncat {events}\n{then}')
+        self.wrap_codex(
+            f'[ "$1" = exec ] && [ "$2" != --help ] || exec $CODEX "$@"\ncat >/dev/null\ncat {events}\n{then}'
+        )
 
     def idle_mcp_server(self):
         """A config.toml entry for a server that starts at once and offers nothing."""

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import os
 import sys
 from typing import NoReturn
@@ -46,6 +47,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def main() -> NoReturn:
     if sys.platform == "win32":
         sys.exit("ask-codex runs on Linux and macOS. On Windows, install it and Codex inside WSL.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     words = sys.argv[1:] or ["--help" if sys.stdin.isatty() else "serve"]
     if words[0] in ("wait", "cancel", "apply", "discard"):
         words.insert(0, "runs")

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,12 +64,13 @@ def find() -> Binary:
     if found := in_usual_places("codex"):
         # Its neighbours, node among them, are missing from PATH too.
         return native(found, "a usual install place", (os.path.dirname(found),))
-    try:
+    with suppress(ImportError, FileNotFoundError):
         from codex_cli_bin import bundled_codex_path  # type: ignore[import-untyped]
 
         return Binary(str(bundled_codex_path()), "the openai-codex-cli-bin package")
-    except (ImportError, FileNotFoundError):
-        raise Problem("codex_missing", "The Codex CLI was not found.", INSTALL) from None
+    if found := on_path("codex", even_in_workspace=True):
+        return native(found, "the project's own folder on PATH")
+    raise Problem("codex_missing", "The Codex CLI was not found.", INSTALL)
 
 
 def in_usual_places(name: str) -> str | None:

@@ -40,6 +40,7 @@ class Offer(Model):
 class Catalog(Model):
     version: str = ""
     features: list[str] = []
+    exec_words: list[str] = []  # the flags and subcommands of `codex exec`
     models: list[Offer] = []
     read_at: float = 0
 
@@ -69,6 +70,11 @@ class Catalog(Model):
         if matches:
             return matches[0]
         return exact.slug if (exact := self.offer(name)) else name
+
+    @property
+    def trusts_by_itself(self) -> bool:
+        """Before it had --trust, Codex trusted every project in which it was allowed to write."""
+        return bool(self.exec_words) and "--trust" not in self.exec_words
 
     def require_recent(self) -> None:
         # A build from source calls itself 0.0.0.
@@ -111,7 +117,7 @@ def load(binary: Binary) -> Catalog:
 
 
 def _probe(binary: Binary) -> Catalog:
-    questions = (["--version"], ["features", "list"], ["debug", "models", "--bundled"])
+    questions = (["--version"], ["features", "list"], ["debug", "models", "--bundled"], ["exec", "--help"])
     env = binary.environment()
     try:
         with ExitStack() as stack:
@@ -119,13 +125,14 @@ def _probe(binary: Binary) -> Catalog:
                 stack.enter_context(Helper([binary.path, *words], seconds=_PROBE_SECONDS, env=env))
                 for words in questions
             ]
-            version, features, models = (helper.finish().out.decode(errors="replace") for helper in helpers)
+            version, features, models, usage = (helper.finish().out.decode(errors="replace") for helper in helpers)
     except OSError as error:
         raise Problem("codex_missing", f"{binary.path} cannot be started: {error.strerror}.", INSTALL) from None
     catalog = Catalog(read_at=time.time())
     if found := re.match(r"codex\S* (\d+\.\d+\S*)", version):
         catalog.version = found[1]
     catalog.features = re.findall(r"(?m)^([\w.]+) +(?!removed)\w.* (?:true|false)$", features)
+    catalog.exec_words = sorted(set(re.findall(r"(?m)--[a-z-]+|(?<=^  )[a-z]+", usage)))
     with suppress(ValidationError):
         catalog.models = Catalog.model_validate_json(models).models
     return catalog

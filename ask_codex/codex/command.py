@@ -29,6 +29,7 @@ class Invocation:
     images: list[Path] = field(default_factory=list)
     web_search: bool | None = None
     hooks: bool = True
+    distrusted: list[Path] = field(default_factory=list)
     trusted_hooks: dict[str, str] = field(default_factory=dict)
 
     def argv(self, run_id: str, schema_file: Path | None) -> list[str]:
@@ -51,9 +52,11 @@ class Invocation:
             flags.append("--disable=unbounded_connection_retries")
         if not self.hooks:
             flags.append("--disable=hooks")
-        if ours := self.settings.own_servers():
+        for name, command in self.settings.own_servers().items():
             # The command is repeated because Codex rejects an entry without one, should it not load that file.
-            config["mcp_servers"] = {name: {"enabled": False, "command": ours[name]["command"]} for name in ours}
+            config |= {f"mcp_servers.{name}.enabled": False, f"mcp_servers.{name}.command": command}
+        if self.distrusted:
+            config["projects"] = {str(folder): {"trust_level": "untrusted"} for folder in self.distrusted}
         if schema_file:
             flags.append(f"--output-schema={schema_file}")
         flags += [f"--image={image}" for image in self.images]

@@ -40,6 +40,9 @@ def of_turn(message: str, catalog: Catalog) -> Problem:
         return Problem("rate_limit", f"A rate or usage limit was reached: {reason}", "Wait, or use a smaller model.")
     if says(r"invalid.{0,12}schema"):
         return Problem("schema", f"The API rejected the schema: {reason}", "Simplify outputSchema.")
+    if says(r"reasoning.summar"):
+        fix = 'Set model_reasoning_summary = "none" in Codex\'s config.toml.'
+        return Problem("config", f"The API refuses reasoning summaries: {reason}", fix)
     if says(r"context window|context_length"):
         return Problem("input", f"The task is too large for the model: {reason}", "Start a new, smaller session.")
     if says(r"\bmodel") and says(r"not supported|unsupported|not.found|not exist|unknown|invalid|access|capacity"):

@@ -10,7 +10,7 @@ from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ask_codex.codex.refusals import Refusal, refusal_lines, refusals_in, written_path
+from ask_codex.codex.refusals import MAX_LINES, Refusal, refusal_lines, refusals_in, written_path
 from ask_codex.contract import Command
 from ask_codex.text import one_line, some
 
@@ -32,7 +32,7 @@ _CHECK = re.compile(
 _JS_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`(?:[^`\\$]|\\.)*+`)\s*[,}]""")
 _JS_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`(?:[^`\\]|\\.)*+`""", re.DOTALL)
 _JS_BRANCH = re.compile(r"\b(if|for|while|switch|try|catch|function|return|exit)\b|=>|\?|&&|\|\||//|/\*")
-_EXIT_CODE = re.compile(r'Process exited with code (\d+)|"?exit_code"?: ?(\d+)')
+_EXIT_CODE = re.compile(r'Process exited with code (\d{1,3})|"?exit_code"?: ?(\d{1,3})')
 _PATCH_REFUSED = re.compile(r"patch rejected: ([^;\n]*)")
 
 
@@ -51,13 +51,15 @@ class Ledger:
     recovered: list[Command] = field(default_factory=list)
     sandbox_fault: str | None = None
     _unmatched: Counter[int] = field(default_factory=Counter)
-    _echoed: set[str] = field(default_factory=set)
+    _echoed: set[str] = field(default_factory=set)  # refusals' words that the stream accounts for
+    _echoes_lost: bool = False
 
     def streamed(self, command: str, exit_code: int | None, output: str) -> None:
         self._unmatched[hash(command)] += 1
         lines = refusal_lines(output)
         if len(self._echoed) < _MAX_REMEMBERED:
             self._echoed.update(lines)
+        self._echoes_lost |= len(lines) >= MAX_LINES or len(self._echoed) >= _MAX_REMEMBERED
         if exit_code != 0 and output.startswith("bwrap: "):
             self.sandbox_fault = one_line(output, 200)
         self._count(command, exit_code)
@@ -70,23 +72,30 @@ class Ledger:
             self._refused([Refusal(f"patch to {some(files, 5) or 'a file'}: {one_line(reason[1])}", patch=True)])
         commands = _commands(name, given)
         hidden = [command for command in commands if not self._match(command)]
-        computed = name == "exec" and given.count("exec_command") > len(commands)
-        if not hidden and not computed:
-            return
-        lines = [line for line in refusal_lines(output) if not any(echo in line for echo in self._echoed)]
-        exit_code = next((code for pair in _EXIT_CODE.findall(output) if (code := int("".join(pair)))), None)
-        if fault := re.search(r'(?m)(?:^|"output":")(bwrap: [^\n"]*)', output):
-            self.sandbox_fault = one_line(fault[1], 200)
-        if lines or (hidden and exit_code):
-            for command in hidden or ["a script's command"]:
-                self._recover(command, exit_code)
-            self._refused(refusals_in("; ".join(hidden) or "a script's command", lines, failed=True))
-        elif name == "exec" and _ran_straight_through(given, output):
+        # A script may compute its commands, and a long one's output comes through `wait`.
+        unnamed = name == "wait" or (name == "exec" and given.count("exec_command") > len(commands))
+        if hidden or (unnamed and not self._echoes_lost):
+            self._recover_from(output, hidden, alone=len(hidden) == len(commands) == 1 and not unnamed)
+        if name == "exec" and not refusal_lines(output) and not _exit_code(output) and _ran_straight(given, output):
             # The script printed nothing of it, but only the sandbox keeps a command out of the stream.
             for command in hidden:
                 if path := written_path(command):
                     self._recover(command, None)
                     self._refused([Refusal(f"`{one_line(command, 100)}`: the write was refused", path)])
+
+    def _recover_from(self, output: str, hidden: list[str], *, alone: bool) -> None:
+        """Of a script's hidden commands, some may simply not have been reached."""
+        if fault := re.search(r'(?m)(?:^|"output":")(bwrap: [^\n"]*)', output):
+            self.sandbox_fault = one_line(fault[1], 200)
+        exit_code = _exit_code(output)
+        culprits = dict.fromkeys(hidden if alone and exit_code else ())
+        for line in refusal_lines(output):
+            if not any(echo in line for echo in self._echoed):
+                named = (command for command in hidden if refusals_in(command, [line], failed=False))
+                culprits[culprit := next(named, hidden[0] if hidden else "a script's command")] = None
+                self._refused(refusals_in(culprit, [line], failed=True))
+        for command in culprits:
+            self._recover(command, exit_code)
 
     def stderr(self, text: str) -> None:
         """Codex logs a refused patch even where a script swallowed the error, or no rollout can be read."""
@@ -128,6 +137,11 @@ def _commands(name: str, given: str) -> list[str]:
     return []
 
 
+def _exit_code(output: str) -> int | None:
+    """The first failing exit code that a tool's output states."""
+    return next((code for pair in _EXIT_CODE.findall(output) if (code := int("".join(pair)))), None)
+
+
 def _js_string(literal: str) -> str:
     def character(escape: re.Match[str]) -> str:
         return chr(int(escape[1], 16)) if escape[1] else {"n": "\n", "t": "\t", "r": "\r"}.get(escape[2], escape[2])
@@ -136,5 +150,5 @@ def _js_string(literal: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _ran_straight_through(script: str, output: str) -> bool:
+def _ran_straight(script: str, output: str) -> bool:
     return output.startswith("Script completed") and not _JS_BRANCH.search(_JS_STRING.sub("", script))

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import ValidationError
 
 from ask_codex import paths
-from ask_codex.arguments import Effort, Folded, Name, complaint
+from ask_codex.arguments import Effort, Folded, ModelName, complaint
 from ask_codex.codex.settings import read_toml
 from ask_codex.contract import Model, Sandbox
 from ask_codex.errors import Problem
@@ -15,10 +15,10 @@ from ask_codex.text import one_line, some
 
 class Persona(Model):
     developer_instructions: str
-    description: str = ""
-    model: Name | None = None
+    model: ModelName | None = None
     model_reasoning_effort: Effort | None = None
     sandbox_mode: Annotated[Sandbox, Folded] | None = None
+    ignored_keys: list[str] = []
 
 
 def files(cwd: Path) -> dict[str, Path]:
@@ -42,6 +42,7 @@ def find(name: str, cwd: Path) -> Path:
 
 def read(file: Path) -> Persona:
     values = {key.strip().lower().replace("-", "_"): value for key, value in read_toml(file).items() if value != ""}
+    values["ignored_keys"] = sorted(values.keys() - {*Persona.model_fields, "name", "description", "nickname_candidates"})
     try:
         return Persona.model_validate(values, by_alias=False, by_name=True)
     except ValidationError as error:

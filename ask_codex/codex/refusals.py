@@ -26,7 +26,7 @@ _INCIDENTAL = re.compile(
     r"|(^|/)tmp\.[^/]*$|\.(pyc|tsbuildinfo)$"
 )
 _WRITE = re.compile(r"""(?:(?<![\d&<=-])>>? *|\b(?:touch|mkdir|rm|tee) +(?:-\S+ +)*)["']?([\w./~-]+)""")
-_MAX_LINES = 20
+MAX_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def refusal_lines(output: str) -> list[str]:
     lines: list[str] = []
     for phrase in _PHRASES:
         position = output.find(phrase)
-        while position >= 0 and len(lines) < _MAX_LINES:
+        while position >= 0 and len(lines) < MAX_LINES:
             before = _unescaped(output[max(0, position - 500) : position]).rpartition("\n")[2]
             after = _unescaped(output[position : position + 500]).partition("\n")[0]
             lines.append((before.rpartition('"output":"')[2] + after).strip())

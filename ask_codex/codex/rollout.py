@@ -105,6 +105,12 @@ def records(path: Path, kinds: tuple[str, ...], offset: int = 0) -> Iterator[tup
                     yield kind, payload
 
 
+def head(path: str) -> bytes:
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        return file.read(6144)
+    return b""
+
+
 def meta(path: Path) -> Json:
     with suppress(OSError, ValueError), open(path, "rb") as file:
         return table(from_json(file.readline(MAX_RECORD_BYTES)), "payload")

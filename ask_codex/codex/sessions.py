@@ -1,6 +1,7 @@
 """Listing a workspace's Codex sessions, whoever started them, and the turns of one."""
 
 import glob
+import json
 import os
 import re
 import sqlite3
@@ -93,7 +94,12 @@ def _rollouts_newest_first() -> list[tuple[float, str]]:
 
 def _from_rollouts(folders: list[str], limit: int) -> list[Session]:
     found: list[Session] = []
+    quoted = [json.dumps(folder, ensure_ascii=False)[:-1].encode(errors="replace") for folder in folders]
     for modified, name in _rollouts_newest_first():
+        # The first record is long, but names its folder early.
+        head = rollout.head(name)
+        if b'"cwd"' in head[:1024] and not any(folder in head for folder in quoted):
+            continue
         meta = rollout.meta(path := Path(name))
         is_child = meta.get("parent_thread_id") or "subagent" in table(meta, "source")
         if is_child or not any(paths.inside(str(meta.get("cwd")), folder) for folder in folders):

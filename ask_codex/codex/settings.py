@@ -1,6 +1,7 @@
 """What Codex's own config files say, as far as it bears on a run."""
 
 import functools
+import os
 import re
 import tomllib
 from dataclasses import dataclass
@@ -102,10 +103,18 @@ class CodexSettings:
                 found += [str(paths.real(f"{base}/{name}")) for name in (access if isinstance(access, dict) else ["."])]
         return found
 
-    def own_servers(self) -> Json:
-        """The MCP entries that start ask-codex, under whatever name."""
-        entries = table(self.effective, "mcp_servers").items()
-        return {name: entry for name, entry in entries if isinstance(entry, dict) and starts_us(entry)}
+    def own_servers(self) -> dict[str, str]:
+        """The command of each MCP entry that starts ask-codex, under whatever name."""
+        entries = {name: table(entry) for name, entry in table(self.effective, "mcp_servers").items()}
+        ours = {name: entry.get("command") for name, entry in entries.items() if starts_us(entry)}
+        return {name: str(command) for name, command in ours.items() if command and re.fullmatch(r"[\w-]+", name)}
+
+    def untrusted_homes(self) -> list[Path]:
+        """The project's own Codex folders that would take effect, were it trusted."""
+        homes = (folder / ".codex" for folder in self.project_folders if not self.trusted)
+        return [
+            home for home in homes if any(os.path.lexists(home / n) for n in ("config.toml", "hooks.json", "rules"))
+        ]
 
     def rules(self) -> bytes:
         """The text of the exec-policy rules that Codex would load."""
@@ -115,9 +124,10 @@ class CodexSettings:
 
 
 def starts_us(entry: Json) -> bool:
-    """Whether a client's MCP entry runs ask-codex. A path that merely lies in a folder of that name does not."""
-    words = [word for key in ("command", "args") for word in _listed(entry.get(key))]
-    return any(re.search(r"(^|[/\s])ask[-_]codex(\[\w+\])?(@[^/\s]*|==\S*)?(\s|$)", str(word)) for word in words)
+    """Whether a client's MCP entry runs ask-codex. A folder of that name, as an argument, does not."""
+    words = [str(word) for key in ("command", "args") for word in _listed(entry.get(key))]
+    named = (word for word in words if re.search(r"(^|[/\s])ask[-_]codex(\[\w+\])?(@[^/\s]*|==\S*)?(\s|$)", word))
+    return any(not (os.path.isabs(word) and os.path.isdir(word)) for word in named)
 
 
 def _listed(value: object) -> list[object]:

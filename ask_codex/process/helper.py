@@ -1,5 +1,6 @@
 """Short helper programs, such as git. These calls block, so async code makes them in a thread."""
 
+import functools
 import os
 import shutil
 import signal
@@ -10,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
+
+from ask_codex import paths
 
 
 class Output(NamedTuple):
@@ -61,9 +64,25 @@ class Helper:
         return self._process.stdout.readline()
 
 
-def on_path(name: str) -> str | None:
-    """Relative entries of PATH are passed over: they would find a workspace's own programs."""
-    return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, os.get_exec_path())))
+def on_path(name: str, *, even_in_workspace: bool = False) -> str | None:
+    """Find a program, passing over the project's own folders on PATH, such as .venv/bin.
+
+    A sandboxed Codex can write there, and we would run its file outside the sandbox.
+    """
+    project = None
+    with suppress(FileNotFoundError):
+        project = None if even_in_workspace else _writable_project(os.getcwd())
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        found = shutil.which(f"{folder}/{name}")
+        if found and not (project and paths.inside(os.path.realpath(folder), project)):
+            return found
+    return None
+
+
+@functools.cache
+def _writable_project(cwd: str) -> Path | None:
+    project = paths.workspace_of(Path(cwd))
+    return None if paths.inside(paths.real("~"), project) else project
 
 
 def capture(

@@ -36,7 +36,7 @@ def _proc(pid: int | str, name: str) -> bytes:
 def _ps(*options: str) -> bytes:
     import subprocess
 
-    return subprocess.run(["ps", *options], capture_output=True, check=False).stdout
+    return subprocess.run(["/bin/ps", *options], capture_output=True, check=False).stdout
 
 
 def _living(pids: Iterable[int] | None = None) -> list[Process]:

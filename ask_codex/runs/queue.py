@@ -24,7 +24,7 @@ POLL_SECONDS = 0.01
 class Ticket:
     run: Run
     number: int
-    session: str  # the run's own id, until it has a session
+    session: str  # until a run has a session of its own, `PARENT~RUN`
 
     @property
     def path(self) -> Path:
@@ -69,7 +69,9 @@ def living(candidates: list[Ticket]) -> list[Ticket]:
     return found
 
 
-def take(run: Run, session_id: str | None) -> Ticket:
+def take(run: Run, continues: str | None, *, forks: bool) -> Ticket:
+    """A fork waits for its parent's turn to end, but is a session of its own."""
+    session = continues if continues and not forks else f"{continues or ''}~{run.id}"
     folder = run.store.root / "active"
     paths.private_folder(folder)
     with locked(folder):
@@ -77,7 +79,7 @@ def take(run: Run, session_id: str | None) -> Ticket:
         if len(others) >= MAX_LIVE_RUNS and len(living(others)) >= MAX_LIVE_RUNS:
             message = f"The queue is full: {MAX_LIVE_RUNS} runs are running or waiting."
             raise Problem("busy", message, "Wait for some to end, or cancel some.")
-        ticket = Ticket(run, max((other.number for other in others), default=0) + 1, session_id or run.id)
+        ticket = Ticket(run, max((other.number for other in others), default=0) + 1, session)
         os.close(os.open(ticket.path, os.O_WRONLY | os.O_CREAT, 0o600))
     return ticket
 
@@ -100,7 +102,7 @@ class _Line:
             turns: Counter[str] = Counter()
             self._ahead, self._looked_at = {}, now
             for ticket in found:
-                self._ahead[ticket.run.id] = (turns[ticket.session], len(turns))
+                self._ahead[ticket.run.id] = (turns[ticket.session.partition("~")[0]], len(turns))
                 turns[ticket.session] += 1
         return self._ahead.get(run.id, (0, 0))
 

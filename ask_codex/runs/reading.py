@@ -34,16 +34,16 @@ def _answer_in_log(run: Run, cwd: str) -> str:
     return stream.answer.text
 
 
-def page(run: Run, part: Part, offset: int, size: int) -> Json:
+def page(run: Run, part: Part, offset: int, size: int, unstored_answer: str | None = None) -> Json:
     """Offsets count bytes. A page ends on a whole character; the last has no nextOffset."""
-    running = run.load().result.status == "running"
-    chunk = b""
-    if part == "answer":
-        chunk = result_of(run).answer.encode()[offset : offset + size + 1]
-    else:
-        with suppress(OSError), open(run.folder / FILES[part], "rb") as file:
+    running = unstored_answer is None and run.load().result.status == "running"
+    try:
+        with open(run.folder / FILES[part], "rb") as file:
             file.seek(offset)
             chunk = file.read(size + 1)
+    except OSError:
+        text = (unstored_answer or result_of(run).answer) if part == "answer" else ""
+        chunk = text.encode()[offset : offset + size + 1]
     more = len(chunk) > size or running
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     answer: Json = {"content": decoder.decode(chunk[:size], final=not more)}

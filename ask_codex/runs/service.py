@@ -61,7 +61,7 @@ class Service:
             try:
                 plan, ticket, lock, record = await run_sync(_admit, job, detach)
             except NothingToReview:
-                return Result(status="completed", verdict="no changes", answer="There are no changes to review.")
+                return report.nothing_to_review(None)
             if detach:
                 handle = await run_sync(_hand_over, ticket.run, lock)
             else:
@@ -111,6 +111,9 @@ class Service:
         except Problem as problem:
             recorder.result.fail(problem)
             recorder.finish()
+        except NothingToReview:
+            recorder.record.result = report.nothing_to_review(run.id)
+            recorder.finish()
         return (await waiting.wait([Handle(run, recorder)], None, waiting.ignore, until_started=False)).result()
 
     def _handle(self, run_id: str) -> Handle:
@@ -119,6 +122,10 @@ class Service:
         run = store.find(run_id)
         run.load()
         return Handle(run)
+
+    def unstored_answer(self, run_id: str) -> str | None:
+        recorder = self._live.get(run_id)
+        return recorder.result.answer if recorder and recorder.finished else None
 
     async def wait(self, run_ids: list[str], seconds: float | None, progress: Progress) -> Result:
         handles = [self._handle(run_id) for run_id in run_ids]
@@ -183,7 +190,8 @@ def _enter(job: Job, target: Store, fault: str | None) -> tuple[Plan, Ticket, in
     record = Record(format=FORMAT, title=plan.title, workspace=workspace, worktree=plan.worktree, result=opening)
     run, lock = target.create(run_id, record, job.model_dump_json(exclude_defaults=True).encode())
     try:
-        return plan, queue.take(run, plan.resumed_id), lock, record
+        continues = plan.continued.session_id if plan.continued else None
+        return plan, queue.take(run, continues, forks=plan.resumed_id is None), lock, record
     except (Problem, OSError):
         os.close(lock)
         shutil.rmtree(run.folder, ignore_errors=True)

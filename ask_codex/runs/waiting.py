@@ -15,6 +15,7 @@ from ask_codex.runs.store import Run, created_at
 Progress = Callable[[str], Awaitable[None]]
 
 HEARTBEAT_SECONDS = 10
+_START_SECONDS = 10  # how long a handle waits for its session id; less than the margin to a client's limit
 _POLL_SECONDS = 0.015
 _BURST_LINES = 40
 _LINES_PER_SECOND = 10
@@ -106,7 +107,7 @@ async def wait(handles: list[Handle], seconds: float | None, progress: Progress,
         if ended:
             return ended
         left = deadline - time.monotonic()
-        if left <= 0 and (first.under_way or not until_started):
+        if left <= 0 and (first.under_way or not until_started or left < -_START_SECONDS):
             return first
         if first.recorder and len(handles) == 1 and not relay.rest_seconds:
             with anyio.move_on_after(min(1.0, left) if left > 0 else 1.0):

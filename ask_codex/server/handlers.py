@@ -100,8 +100,8 @@ async def _run(service: Service, ctx: Context, query: RunQuery) -> Reply:
     if not run_ids:
         return _data({"runs": await run_sync(reading.recent, paths.existing_folder(query.cwd))})
     if query.part:
-        size = _settings().max_result_chars
-        page = await run_sync(reading.page, store.find(run_ids[0]), query.part, query.offset, size)
+        run, size = store.find(run_ids[0]), _settings().max_result_chars
+        page = await run_sync(reading.page, run, query.part, query.offset, size, service.unstored_answer(run.id))
         more = f"\n[More: pass offset {page['nextOffset']}]" if "nextOffset" in page else ""
         return _data(page, page["content"] + more or f"The {query.part} is empty.")
     if query.action == "wait":

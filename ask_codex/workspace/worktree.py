@@ -8,6 +8,7 @@ import os
 import shutil
 import tempfile
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from ask_codex import paths
 from ask_codex.errors import Problem
+from ask_codex.grant import is_denied
 from ask_codex.workspace import git
 from ask_codex.workspace.files import CACHES, LINK, Stamp, Tree
 
@@ -45,19 +47,22 @@ class Worktree:
     def baseline(self) -> git.Shadow:
         return git.Shadow(self.tree, self.home / "baseline", self.origin, exact_bytes=True)
 
-    def create(self, parent: "Worktree | None" = None) -> list[str]:
-        """Copy the workspace, or the worktree that this one forks. Returns the ignored names that were left out."""
+    def create(self, parent: "Worktree | None" = None, denied: Sequence[str] = ()) -> list[str]:
+        """Copy the workspace, or the worktree that this one forks. Returns the ignored names that were left out.
+
+        What Codex may not read is left out too: its copy would be open to every run.
+        """
         self.remove()
         paths.private_folder(self.tree.parent)
         try:
-            left_out = self._fill(parent)
+            left_out = self._fill(parent, denied)
             (self.home / "ready").touch()
         except BaseException:
             self.remove()
             raise
         return left_out
 
-    def _fill(self, parent: "Worktree | None") -> list[str]:
+    def _fill(self, parent: "Worktree | None", denied: Sequence[str]) -> list[str]:
         source = parent.tree if parent else self.origin
         if head := git.commit_id(source, "HEAD"):
             options = ("--force", "--detach", "--no-checkout", "--quiet")
@@ -72,7 +77,9 @@ class Worktree:
         shadow = git.Shadow(source, self.home / "seed").borrow_index()
         with ThreadPoolExecutor(2) as pool:
             left_out = pool.submit(shadow.ignored)
-            copied = _copy(Tree(source), self.tree, _visible_files(shadow, self.home))
+            visible = _visible_files(shadow, self.home)
+            allowed = [name for name in visible if not is_denied(self.origin / name, denied)] if denied else visible
+            copied = _copy(Tree(source), self.tree, allowed)
             refreshed = pool.submit(self._adopt_index, shadow.folder)
             if parent:
                 shutil.copytree(parent.home / "baseline", self.home / "baseline", symlinks=True)
