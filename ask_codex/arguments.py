@@ -79,7 +79,9 @@ class Arguments(Model):
 class Turn(Arguments):
     """What a task and a review have in common."""
 
-    model: ModelName | None = Field(default=None, description="default, mini, full, a family (sol, luna) or an exact id")
+    model: ModelName | None = Field(
+        default=None, description="default, mini, full, a family (sol, luna) or an exact id"
+    )
     reasoning_effort: Effort | None = Field(
         default=None, description="low, medium, high, xhigh, or more if the model has it"
     )

@@ -31,7 +31,8 @@ class Grant:
     network: bool = False
     folders: list[Path] = field(default_factory=list)  # writable, besides cwd
     temp: list[str] = field(default_factory=list)
-    limits: dict[str, str] = field(default_factory=dict)  # path -> "read" or "deny"
+    limits: dict[str, str] = field(default_factory=dict)  # path -> "read" or "deny", beyond the user's own profile
+    denied: list[str] = field(default_factory=list)  # all that may not be read, and so not be copied by us either
 
     def writable(self) -> list[Path]:
         """Every writable place but cwd."""

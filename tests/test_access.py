@@ -150,6 +150,29 @@ async def test_network_and_folders_are_granted_kept_and_revoked(world, model, co
         assert await can(agent) == (False, True)
 
 
+def test_a_folder_that_became_a_link_is_not_inherited(world, model):
+    for name in ("sub", "extra"):
+        world.commit({f"{name}/keep": ""})
+    model.on("try", shell(f"touch {world.outside}/far"), say("done"))
+    sessions = [world.json("run", "hi", *flags) for flags in (["--cwd=sub"], ["--add-dir=extra"], ["--worktree"])]
+    swap = f"rm -r sub extra; ln -s {world.outside} sub; ln -s {world.outside} extra"
+    model.on("swap", shell(swap), say("done"))
+    world.cli("run", "swap", "--session-id", sessions[2]["sessionId"])
+    assert world.json("run", "try", "--session-id", sessions[2]["sessionId"], "--cwd=sub")["error"]["kind"] == "sandbox"
+    world.cli("run", "swap")
+    assert "now a link" in world.json("run", "try", "--session-id", sessions[0]["sessionId"])["error"]["message"]
+    assert world.json("run", "try", "--session-id", sessions[1]["sessionId"])["refused"]
+    assert not (world.outside / "far").exists()
+
+
+def test_a_worktree_run_cannot_reach_a_real_workspace_in_the_temporary_folder(world, model):
+    real = world.tmp / "project"
+    world.git("clone", "-q", ".", str(real))
+    model.on("try", shell(f"touch {real}/leak here $TMPDIR/temporary"), say("done"))
+    assert world.json("run", "try", "--worktree", cwd=real)["changedFiles"][0]["path"] == "here"
+    assert (world.tmp / "temporary").exists() and not (real / "leak").exists()
+
+
 def test_run_records_are_the_owners_alone(world, model):
     model.on("edit", shell("echo 1 >> a.txt"), say("done"))
     world.cli("run", "edit")

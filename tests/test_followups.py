@@ -65,6 +65,7 @@ async def test_an_unknown_or_archived_session_never_starts_a_new_one(world, mode
         for session in (str(uuid.uuid4()), archived):
             reply = await agent.ask("hi", sessionId=session)
             assert (reply["status"], reply["error"]["kind"]) == ("failed", "session"), reply
+            assert "warnings" not in reply
     assert len(model.requests) == 1
 
 

@@ -14,8 +14,8 @@ import anyio
 from ask_codex.cli.output import is_terminal, paint
 from ask_codex.contract import Result
 from ask_codex.errors import Problem
-from ask_codex.runs.service import Service
-from ask_codex.runs.waiting import Progress
+from ask_codex.running.service import Service
+from ask_codex.running.waiting import Progress
 from ask_codex.text import harmless
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

@@ -11,7 +11,7 @@ from ask_codex.runs import reading, store
 from ask_codex.text import age
 
 if TYPE_CHECKING:
-    from ask_codex.runs.service import Service
+    from ask_codex.running.service import Service
 
 _PAGE_BYTES = 1 << 20
 

@@ -10,7 +10,7 @@ from ask_codex.cli import live
 from ask_codex.cli.output import add_json_flag, show_result, wants_json
 from ask_codex.contract import Json
 from ask_codex.errors import Problem
-from ask_codex.planner import Job
+from ask_codex.planning.plan import Job
 
 _SWITCHES = ("detach", "worktree", "fork", "webSearch", "network")
 _LISTS = {"images": "--image", "addDirs": "--add-dir"}

@@ -79,7 +79,7 @@ class Invocation:
             else:
                 flags.append("--ignore-rules")
         if grant.sandbox == "danger-full-access":
-            has_limits = "deny" in limits.values() or bool(self.settings.denied(self.cwd))
+            has_limits = bool(grant.denied)
         else:
             has_limits = bool(limits) or not profile.is_plain
         if has_limits or (grant.sandbox == "read-only" and grant.network):

@@ -42,7 +42,9 @@ def find(name: str, cwd: Path) -> Path:
 
 def read(file: Path) -> Persona:
     values = {key.strip().lower().replace("-", "_"): value for key, value in read_toml(file).items() if value != ""}
-    values["ignored_keys"] = sorted(values.keys() - {*Persona.model_fields, "name", "description", "nickname_candidates"})
+    values["ignored_keys"] = sorted(
+        values.keys() - {*Persona.model_fields, "name", "description", "nickname_candidates"}
+    )
     try:
         return Persona.model_validate(values, by_alias=False, by_name=True)
     except ValidationError as error:

@@ -1,1 +1,1 @@
-"""The run store, the queue and the service that owns running turns."""
+"""The run store and what is kept in it: records, the queue, worktrees."""

@@ -11,6 +11,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ask_codex import paths
 from ask_codex.errors import Problem
@@ -18,6 +19,12 @@ from ask_codex.runs.store import Run, Store, locked, names_in
 
 MAX_LIVE_RUNS = 200
 POLL_SECONDS = 0.01
+
+
+class Claim(NamedTuple):
+    cwd: str
+    writes: list[str]
+    placeholders: list[str]
 
 
 @dataclass
@@ -38,15 +45,14 @@ class Ticket:
 
     def announce(self, cwd: Path, writes: list[Path], placeholders: list[str]) -> None:
         """Say where this run works. Each says so before it looks, so of two that overlap one sees the other."""
-        claim = {"cwd": str(cwd), "writes": [*map(str, writes)], "placeholders": placeholders}
+        claim = Claim(str(cwd), [*map(str, writes)], placeholders)
         with open(os.open(self.path, os.O_WRONLY), "w") as file:
             file.write(json.dumps(claim))
 
-    def claim(self) -> dict[str, list[str]]:
-        with suppress(OSError, ValueError):
-            claim = json.loads(self.path.read_bytes())
-            return {"places": [claim["cwd"], *claim["writes"]], **claim}
-        return {"places": [], "writes": [], "placeholders": []}
+    def claim(self) -> Claim:
+        with suppress(OSError, ValueError, TypeError):
+            return Claim(*json.loads(self.path.read_bytes()))
+        return Claim("", [], [])
 
     def release(self) -> None:
         with suppress(OSError):
@@ -123,12 +129,11 @@ def overlapping(ticket: Ticket, writes: list[Path]) -> list[Ticket]:
     """The other live runs that write where this one does."""
 
     def shares(other: Ticket) -> bool:
-        theirs = other.claim()["writes"]
+        theirs = other.claim().writes
         return any(paths.inside(a, b) or paths.inside(b, a) for a in writes for b in theirs)
 
     return living([other for other in tickets(ticket.run.store) if other.run.id != ticket.run.id and shares(other)])
 
 
 def working_in(store: Store, folder: Path) -> list[Ticket]:
-    inside = (t for t in tickets(store) if any(paths.inside(place, folder) for place in t.claim()["places"]))
-    return living(list(inside))
+    return living([ticket for ticket in tickets(store) if paths.inside(ticket.claim().cwd, folder)])

@@ -103,6 +103,11 @@ class Run:
         return self.store.runs / self.id
 
     @property
+    def scratch(self) -> Path:
+        """For what is needed only while the run lives. No sandbox can write here, as it can in /tmp."""
+        return self.folder / "scratch"
+
+    @property
     def alive(self) -> bool:
         try:
             with open(f"{self.folder}/request.json", "rb", buffering=0) as lock:

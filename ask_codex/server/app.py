@@ -16,7 +16,7 @@ from ask_codex import __version__
 from ask_codex.server import tools
 
 if TYPE_CHECKING:
-    from ask_codex.runs.service import Service
+    from ask_codex.running.service import Service
 
 Context = ServerRequestContext[Any]
 
@@ -36,7 +36,7 @@ class App:
 
     def _engine(self) -> "Service":
         if self._service is None:
-            from ask_codex.runs.service import Service
+            from ask_codex.running.service import Service
             from ask_codex.server import handlers
 
             handlers.build_models()

@@ -13,10 +13,10 @@ from ask_codex.arguments import Ask, Review, RunQuery, SessionQuery, SettingsQue
 from ask_codex.codex import binary, catalog
 from ask_codex.contract import Json, Model, Result
 from ask_codex.errors import Problem, nearest
-from ask_codex.planner import Job
+from ask_codex.planning.plan import Job
+from ask_codex.running.service import Service, nested
+from ask_codex.running.waiting import Progress
 from ask_codex.runs import reading, sessions, store, worktrees
-from ask_codex.runs.service import Service, nested
-from ask_codex.runs.waiting import Progress
 from ask_codex.server import clients, picker, tools
 from ask_codex.server.clients import Context
 from ask_codex.text import one_line

@@ -34,9 +34,13 @@ class Wishes:
 
 
 def decide(
-    wishes: Wishes, max_sandbox: Sandbox, codex: CodexSettings, caller: Permissions | None, records: Path
-) -> tuple[Grant, list[str]]:
-    warnings: list[str] = []
+    wishes: Wishes,
+    max_sandbox: Sandbox,
+    codex: CodexSettings,
+    caller: Permissions | None,
+    records: Path,
+    warnings: list[str],
+) -> Grant:
     protected = _Protected()
 
     def withhold(wish: Wish[T], what: str, why: str, instead: str, fix: str) -> None:
@@ -69,13 +73,13 @@ def decide(
         withhold(wishes.sandbox, "Sandbox workspace-write", reason, "The sandbox is read-only", fix)
         sandbox = "read-only"
 
-    grant = Grant(sandbox, records, limits=dict.fromkeys(caller.denied if caller else (), "deny"))
+    grant = Grant(sandbox, records, denied=denied, limits=dict.fromkeys(caller.denied if caller else (), "deny"))
     if sandbox == "danger-full-access":
         grant.network = True
         if wishes.network == Wish(False, explicit=True):
             warnings.append("The network is on: danger-full-access always has it.")
         grant.folders = [wish.value for wish in wishes.folders]
-        return grant, warnings
+        return grant
 
     offline_caller = caller is not None and caller.sandbox != "danger-full-access" and not caller.network
     no_network = "the calling Codex has no network itself"
@@ -89,7 +93,7 @@ def decide(
     if sandbox == "read-only":
         if any(wish.explicit for wish in wishes.folders):
             raise Problem("sandbox", "addDirs cannot be written by a read-only run.", "Leave addDirs out.")
-        return grant, warnings
+        return grant
 
     for wish in (*wishes.folders, *map(Wish, codex.writable_folders())):
         if reason := obstacle(wish.value):
@@ -102,7 +106,7 @@ def decide(
     for place in kept_read_only:
         if any(paths.inside(place, folder) for folder in writable):
             grant.limits.setdefault(place, "read")
-    return grant, warnings
+    return grant
 
 
 class _Protected:

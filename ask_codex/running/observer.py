@@ -4,11 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-from ask_codex import paths
 from ask_codex.contract import ChangedFile
 from ask_codex.errors import Problem
 from ask_codex.grant import GUARDED_NAMES, is_denied
-from ask_codex.planner import Plan
+from ask_codex.planning.plan import Plan
 from ask_codex.runs import queue
 from ask_codex.runs.recorder import Recorder
 from ask_codex.text import encodable
@@ -21,40 +20,31 @@ OVERLAP = "overlap"
 class Observer:
     def __init__(self, plan: Plan, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._cwd, grant = plan.codex.cwd, plan.codex.grant
-        self._denied = plan.denied
+        self._cwd, self._grant, self._watched = plan.codex.cwd, plan.codex.grant, plan.watched
         self._trackers: list[Tracker] = []
-        self._scratch = recorder.run.folder / "scratch"
         self._warnings: list[str] = []
         self.placeholders: list[str] = []
-        self._watched: list[Path] = []
-        if grant.sandbox == "workspace-write":
-            self._watched = [self._cwd, *plan.folders]
-            names = (f"{folder}/{name}" for folder in (self._cwd, *grant.folders) for name in GUARDED_NAMES)
-            self.placeholders = [path for path in names if not os.path.lexists(path)]
-        elif grant.sandbox == "danger-full-access":
-            self._watched = [paths.workspace_of(self._cwd), *plan.folders]
 
     def announce(self) -> None:
+        """Tell the other runs where this one writes, and learn of those that write there too."""
         recorder = self._recorder
+        if self._grant.sandbox == "workspace-write":
+            names = (f"{folder}/{name}" for folder in (self._cwd, *self._grant.folders) for name in GUARDED_NAMES)
+            self.placeholders = [path for path in names if not os.path.lexists(path)]
         with recorder.tolerantly():
             recorder.ticket.announce(self._cwd, self._watched, self.placeholders)
             if others := self._watched and queue.overlapping(recorder.ticket, self._watched):
                 for other in others:
                     other.run.mark(OVERLAP)
                     # What looks like the user's own empty folder may be the other run's placeholder.
-                    self.placeholders = sorted({*self.placeholders, *other.claim()["placeholders"]})
+                    self.placeholders = sorted({*self.placeholders, *other.claim().placeholders})
                 recorder.ticket.announce(self._cwd, self._watched, self.placeholders)
                 recorder.run.mark(OVERLAP)
-
-    @property
-    def is_watching(self) -> bool:
-        return bool(self._watched)
 
     def before(self) -> None:
         for number, folder in enumerate(self._watched):
             try:
-                self._trackers.append(Tracker(folder, self._scratch / str(number)))
+                self._trackers.append(Tracker(folder, self._recorder.run.scratch / str(number)))
             except (OSError, Problem) as error:
                 self._cannot_see(error)
 
@@ -63,9 +53,9 @@ class Observer:
         files: list[ChangedFile] = []
         try:
             changes = (change for tracker in self._trackers for change in tracker.changes())
-            if self._denied:
-                changes = (change for change in changes if not is_denied(Path(change.path), self._denied))
-            files, patch = diff.describe(changes, self._cwd, self._scratch)
+            if self._grant.denied:
+                changes = (change for change in changes if not is_denied(Path(change.path), self._grant.denied))
+            files, patch = diff.describe(changes, self._cwd, self._recorder.run.scratch)
             self._recorder.write("diff", patch)
         except (OSError, Problem) as error:
             self._cannot_see(error)
@@ -97,4 +87,4 @@ class Observer:
     def close(self) -> None:
         for tracker in self._trackers:
             tracker.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        shutil.rmtree(self._recorder.run.scratch, ignore_errors=True)

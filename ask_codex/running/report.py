@@ -10,7 +10,7 @@ from ask_codex.codex.history import TurnRecord
 from ask_codex.codex.ledger import MAX_LISTED, Ledger
 from ask_codex.contract import Result, Status
 from ask_codex.errors import Problem
-from ask_codex.planner import Plan
+from ask_codex.planning.plan import Plan
 from ask_codex.runs.store import SessionNote
 from ask_codex.text import encodable
 
@@ -71,7 +71,7 @@ def fill(result: Result, plan: Plan, stream: Stream, turn: TurnRecord | None) ->
         stream.answer = turn.answer
     result.answer = stream.answer.text
     result.commands, result.other_commands = list(ledger.notable), ledger.total - len(ledger.notable)
-    if result.sandbox == "danger-full-access" and not plan.codex.settings.denied(plan.origin):
+    if result.sandbox == "danger-full-access" and not plan.codex.grant.denied:
         ledger.refusals.clear()
     result.refused = [refusal.text for refusal in ledger.refusals[:MAX_LISTED]]
     result.warnings += [f"Codex: {notice}" for notice in stream.notices]
@@ -112,7 +112,10 @@ def judge(
     elif stopped:
         result.fail(interruption(*stopped), stopped[0])
     else:
-        result.fail(failures.of_exit(exit_code, stderr))
+        problem = failures.of_exit(exit_code, stderr)
+        result.fail(problem)
+        if problem.kind == "session" and plan.continued:
+            result.warnings = [warning for warning in result.warnings if warning not in plan.continued.warnings]
 
 
 def interruption(status: Status, why: str) -> Problem:

@@ -16,6 +16,7 @@ class Continued:
     session_id: str
     rollout: Path | None
     cwd: str | None = None
+    cwd_is_resolved: bool = False
     sandbox: Sandbox = "read-only"
     model: str | None = None
     effort: str | None = None
@@ -49,6 +50,7 @@ def recall(given: str) -> Continued:
         found.sandbox = "read-only"
         found.cwd = found.cwd or (_text(rollout.meta(path).get("cwd")) if path else None)
         found.warnings.append("The session's last sandbox cannot be read, so it is taken to be read-only.")
+    found.cwd_is_resolved = bool(note and note.cwd == found.cwd)
     if not found.worktree and found.cwd and paths.inside(found.cwd, paths.state_dir() / "worktrees"):
         message = "That session ran in a worktree, and the note of its workspace is lost."
         raise Problem("session", message, "Start a new session.")

@@ -10,18 +10,20 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from ask_codex import paths, planner, report
+from ask_codex import paths
 from ask_codex.arguments import Turn
 from ask_codex.contract import Result
 from ask_codex.errors import Problem
-from ask_codex.planner import Job, NothingToReview, Plan
+from ask_codex.planning import planner
+from ask_codex.planning.plan import Job, NothingToReview, Plan
 from ask_codex.process import helper, stop
-from ask_codex.runner import CANCEL, CANCELLED, Runner
-from ask_codex.runs import pruning, queue, store, waiting
+from ask_codex.running import report, waiting
+from ask_codex.running.runner import CANCEL, CANCELLED, Runner
+from ask_codex.running.waiting import Handle, Progress
+from ask_codex.runs import pruning, queue, store
 from ask_codex.runs.queue import Ticket
 from ask_codex.runs.recorder import Recorder
 from ask_codex.runs.store import FORMAT, Record, Run, Store
-from ask_codex.runs.waiting import Handle, Progress
 from ask_codex.text import encodable
 
 _CANCEL_WAIT_SECONDS = 30

@@ -1,26 +1,22 @@
-"""From a plan to a result: wait in line, run Codex, stop it if need be, and find out what happened."""
+"""One run: wait in line, run Codex, stop it if need be, and find out what happened."""
 
-import itertools
 import json
 import time
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
 
-from ask_codex import paths, planner, report
 from ask_codex.codex import failures, hooks, rollout
-from ask_codex.codex.binary import INSTALL
 from ask_codex.codex.events import Stream
 from ask_codex.errors import Problem
-from ask_codex.observer import Observer
-from ask_codex.planner import Job, Plan
+from ask_codex.planning import planner
+from ask_codex.planning.plan import Job, Plan
 from ask_codex.process.child import MAX_LINE_BYTES, Child
+from ask_codex.running import launch, report
+from ask_codex.running.observer import Observer
 from ask_codex.runs import queue, worktrees
 from ask_codex.runs.recorder import Recorder
-from ask_codex.runs.store import locked
 from ask_codex.text import encodable, some
 
 CANCEL = "cancel"
@@ -34,7 +30,7 @@ class Runner:
         self._job, self._plan, self._recorder = job, plan, recorder
         self._stream = Stream(str(plan.codex.cwd))
         self._child: Child | None = None
-        self._observer: Observer | None = None
+        self._observer = Observer(plan, recorder)
         self._began: float | None = None
         self._heard = 0.0
         self._rollout_offset = 0
@@ -65,8 +61,7 @@ class Runner:
 
     async def tidy(self) -> None:
         """Remove the scratch files, which need not delay the answer."""
-        if self._observer:
-            await run_sync(self._observer.close)
+        await run_sync(self._observer.close)
 
     async def reap(self) -> None:
         if self._child:
@@ -89,7 +84,9 @@ class Runner:
             with self._recorder.scope:
                 try:
                     await self._wait_in_line()
-                    await self._prepare_place()
+                    if place := self._plan.worktree:
+                        self._left_out = await run_sync(launch.enter_worktree, place, self._plan, self._recorder)
+                    self._observer.announce()
                     if self._plan.codex.hooks and hooks.may_exist(self._plan.codex.settings):
                         checks.start_soon(self._check_hooks)
                     while await self._attempt():
@@ -109,65 +106,27 @@ class Runner:
         if said and self._plan.continued:
             # The turn that it waited for may have changed the session's settings.
             self._plan = await run_sync(planner.plan, self._job, recorder.run.store, recorder.run.id)
+            self._observer = Observer(self._plan, recorder)
             recorder.record.worktree = self._plan.worktree
             recorder.record.result = report.opening(self._plan, recorder.run.id)
-
-    async def _prepare_place(self) -> None:
-        plan = self._plan
-        self._observer = Observer(plan, self._recorder)
-        if plan.worktree:
-            await run_sync(self._enter_worktree)
-            self._observer = Observer(plan, self._recorder)
-        self._observer.announce()
-
-    def _enter_worktree(self) -> None:
-        plan, recorder = self._plan, self._recorder
-        assert plan.worktree and self._observer
-        worktree = worktrees.at(plan.worktree)
-        parent = worktrees.at(plan.continued.worktree) if plan.continued and plan.continued.worktree else None
-        # Once announced, the worktree is safe from apply, discard and pruning.
-        with locked(paths.private_folder(worktree.home.parent)):
-            self._observer.announce()
-        if not worktree.exists:
-            forked = parent if parent and parent.exists and parent.origin == worktree.origin else None
-            self._left_out = worktree.create(forked, plan.denied)
-        for folder in (plan.codex.cwd, *plan.codex.grant.folders):
-            if paths.inside(folder, worktree.tree):
-                folder.mkdir(parents=True, exist_ok=True)
-        recorder.result.worktree = "kept"
 
     async def _check_hooks(self) -> None:
         codex = self._plan.codex
         arguments = (codex.binary, codex.settings, self._plan.origin, codex.trusted_hooks)
         self._hook_warnings = await run_sync(hooks.warnings, *arguments)
 
-    async def _wait_for_writer(self) -> None:
-        """The session's last Codex may still be shutting down, or a person may have it open."""
-        session_id = self._plan.resumed_id
-        if session_id and rollout.has_writer(session_id):
-            with anyio.move_on_after(self._plan.minutes * 60):
-                for attempt in itertools.count():
-                    await anyio.sleep(0.003 if attempt < 20 else _TICK_SECONDS / 2)
-                    if not rollout.has_writer(session_id):
-                        return
-                    if attempt == 20:
-                        self._recorder.progress("queued: waiting for another Codex to close this session")
-            fix = "Close it there, or pass fork to branch off."
-            raise Problem("session", "Another Codex keeps this session open.", fix)
-
     async def _attempt(self) -> bool:
         """Run Codex once. True where it found the session busy, and should be started again."""
         plan, observer = self._plan, self._observer
-        assert observer
-        await self._wait_for_writer()
         if plan.resumed_id and plan.continued:
+            await launch.wait_for_writer(plan.resumed_id, plan.minutes, self._recorder)
             self._rollout_offset = rollout.size(plan.continued.rollout)
         self._stream = Stream(str(plan.codex.cwd))
         self._began, self._heard = self._began or time.monotonic(), time.monotonic()
         first = self._child is None
-        child = self._child = self._start(observer.placeholders)
+        child = self._child = launch.start(plan, self._recorder.run, observer.placeholders)
         # Codex starts up meanwhile, but can do nothing until it has its prompt.
-        if first and observer.is_watching:
+        if first and plan.watched:
             await run_sync(observer.before)
         async with anyio.create_task_group() as pipes:
             pipes.start_soon(child.feed, plan.prompt)
@@ -179,30 +138,6 @@ class Runner:
         if busy := self._stream.session_id is None and failures.session_is_busy(child.stderr()):
             await child.reap()
         return busy
-
-    def _start(self, placeholders: list[str]) -> Child:
-        plan, run = self._plan, self._recorder.run
-        scratch, codex, schema_file = run.folder / "scratch", plan.codex, None
-        if plan.schema:
-            schema_file = paths.private_folder(scratch) / "schema.json"
-            paths.replace_file(schema_file, json.dumps(plan.schema.strict).encode())
-        if any("," in str(image) for image in codex.images):
-            codex = replace(codex, images=[_without_comma(image, scratch, n) for n, image in enumerate(codex.images)])
-        try:
-            return Child(
-                codex.argv(run.id, schema_file),
-                cwd=codex.cwd,
-                env=codex.binary.environment(),
-                run_id=run.id,
-                placeholders=placeholders,
-                scratch=scratch,
-                sandboxed=codex.grant.sandbox != "danger-full-access",
-            )
-        except OSError as error:
-            if error.filename == codex.binary.path:
-                raise Problem("codex_missing", f"{error.filename} cannot start: {error.strerror}.", INSTALL) from None
-            fix = "Check that the workspace exists, and that the temporary folder has room."
-            raise Problem("crash", f"Codex could not be started: {error}", fix) from None
 
     def _take(self, line: bytes) -> bool:
         recorder, stream = self._recorder, self._stream
@@ -249,7 +184,6 @@ class Runner:
 
     def _investigate(self, child: Child) -> None:
         plan, stream, recorder, result = self._plan, self._stream, self._recorder, self._recorder.result
-        assert self._observer
         for command in stream.running.values():
             stream.ledger.streamed(command, None, "")
         turn, rollout_bytes = report.read_rollout(plan, stream, self._rollout_offset)
@@ -274,11 +208,3 @@ class Runner:
 
 def _may_be_needed(ignored: str) -> bool:
     return not ignored.endswith(("cache/", "cache__/", ".pyc", ".DS_Store"))
-
-
-def _without_comma(image: Path, scratch: Path, number: int) -> Path:
-    """Codex splits an image's path at each comma."""
-    link = paths.private_folder(scratch) / f"{number}-{image.name.replace(',', '_')}"
-    if not link.is_symlink():
-        link.symlink_to(image)
-    return link
