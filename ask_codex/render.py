@@ -101,7 +101,8 @@ def footer(result: Result) -> list[str]:
         for name, limit in result.quota.items()
     ]
     took = None if result.duration_seconds is None else f"{result.duration_seconds:g} s"
-    unchanged = result.sandbox not in (None, "read-only") and result.status != "running"
+    was_compared = result.status != "running" and not (result.error and result.error.kind == "crash")
+    unchanged = was_compared and result.sandbox not in (None, "read-only")
     rows = {
         "changed": ", ".join(files) or "nothing" * unchanged,
         "commands": ", ".join(commands),

@@ -45,6 +45,7 @@ def repository(world, codex, wire, rounds):
         created.append((time.perf_counter() - began) * 1000 - times["bare edit"])
         quiet(world)
         applied.append(timed(partial(done, wire, "CodexRun", runId=run_id, action="apply")) * 1000)
+        until(lambda: not list(world.store.glob("worktrees/*/*")), 120)
     tracking = f"{added[1]:+,.0f} ({added[1] / times['git status']:.1f}x)"
     return [
         times["git status"],
@@ -56,18 +57,37 @@ def repository(world, codex, wire, rounds):
     ]
 
 
+def fill(world, count):
+    for number in range(count):
+        world.write(f"src/{number // 1000}/{number // 50}/{number}.py", f"value = {number}\n" * 20)
+
+
 def repositories(codex, rounds):
     rows = []
     for count in (10, 10_000, 100_000):
         with new_world() as world, Wire(world) as wire:
-            for number in range(count):
-                world.write(f"src/{number // 1000}/{number // 50}/{number}.py", f"value = {number}\n" * 20)
+            fill(world, count)
             # git distrusts files that are as new as its index.
             time.sleep(1.1)
             world.commit({})
-            rows.append([f"{count:,} files", *repository(world, codex, wire, max(5, rounds // 4))])
+            rows.append([f"{count:,} files", *repository(world, codex, wire, max(5, rounds // 2))])
     heading = ["ms", "`git status`", "Read-only run", "Tracked edit", "Review", "Edit in a new worktree", "Apply"]
     table("Delay added, by the size of the repository", heading, rows)
+
+
+def plain_folders(codex, rounds):
+    rows = []
+    for count in (10, 10_000):
+        with new_world() as world, Wire(world) as wire:
+            shutil.rmtree(world.repo / ".git")
+            fill(world, count)
+            contestants = {
+                "floor": partial(floor, world, codex, "edit", "-s", "workspace-write", "--skip-git-repo-check"),
+                "ours": partial(done, wire, "AskCodex", prompt="edit"),
+            }
+            times = race(world, contestants, max(5, rounds // 2), partial(world.write, "a.txt", "one\ntwo\n"))
+            rows.append([f"{count:,} files", f"{times['ours'] - times['floor']:+,.0f}"])
+    table("Delay added outside git", ["ms", "Tracked edit"], rows)
 
 
 def follow_ups(codex, rounds):

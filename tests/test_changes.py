@@ -91,6 +91,7 @@ async def test_ignored_files_show_when_patched_or_when_cwd_is_ignored(world, cha
     world.write("scratch/x", "x\n")
     world.write("old.log", "x\n")
     undone = [patch("*** Update File: b.txt\n@@\n-bee\n+b"), patch("*** Update File: b.txt\n@@\n-b\n+bee")]
+    undone += [patch("*** Add File: brief\n+1"), patch("*** Delete File: brief")]
     assert await changed(patch("*** Add File: .env\n+K=1"), *undone) == {".env": ("add", None, None)}
     assert await changed("echo y >> x", cwd="scratch") == {"x": ("update", 1, 0)}
     assert await changed("sed -i /old/d .gitignore") == {".gitignore": ("update", 0, 1)}
@@ -114,6 +115,13 @@ async def test_unusual_repositories(world, changed, layout):
         world.commit({"a.txt": "ours\n"})
         assert world.run(["git", "merge", "other"]).returncode == 1
     assert await changed("printf 'more\\r\\n' >> a.txt") == {"a.txt": ("update", 1, 0)}
+
+
+async def test_a_freshly_copied_repository_still_gives_line_counts(world, changed):
+    world.commit({f"many/{number}": "x\n" for number in range(2100)})
+    os.utime(world.repo / "a.txt", (1, 1))
+    shutil.copytree(world.repo, world.outside / "copy")
+    assert await changed("echo 4 >> a.txt", cwd="../outside/copy") == {"a.txt": ("update", 1, 0)}
 
 
 async def test_nested_repositories_and_submodules_are_looked_into(world, changed):

@@ -98,7 +98,7 @@ def test_a_file_as_people_save_it_means_the_same(world, content):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ('{\n"defaultSandbox": "read-only",\n}', "line 3"),
+        ('{\n"defaultSandbox": "read-only"\n"hooks": "on"}', "line 3"),
         ('{"defaultSandbox": "readonly"}', "defaultSandbox cannot be 'readonly'"),
         ('{"maxSandbox": "read-only", "maxsandbox": "danger-full-access"}', "twice"),
         ('{"waitSeconds": NaN}', "finite"),

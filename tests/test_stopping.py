@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from ask_codex.demo.standin import say, shell
+from ask_codex.demo.standin import patch, say, shell
 from tests.wire import Wire
 from tests.world import ASK_CODEX, until
 
@@ -41,6 +41,27 @@ def test_every_kind_of_stop_leaves_nothing(world, model, how, sandbox):
     assert record["status"] == ("failed" if how == "SIGKILL" else "cancelled")
     until(lambda: not world.processes())
     assert (world.root / "server-errors").read_text() == ""
+
+
+def test_a_dead_owners_record_tells_what_is_known_and_no_more(world, model):
+    model.on("work", patch("*** Add File: n\n+1"), shell("sleep 60"))
+    with Wire(world) as wire:
+        call = wire.start("AskCodex", prompt="work")
+        until(lambda: "running: sleep 60" in wire.progress(call))
+        wire.process.kill()
+    record = world.json("runs", "show", world.json("runs")["runs"][0]["runId"])
+    assert record["changedFiles"] == [{"path": "n", "kind": "add", "byPatch": True}]
+    assert record["commands"] == [{"command": "sleep 60"}] and "may have changed" in record["warnings"][0]
+
+
+@pytest.mark.parametrize("how", ["cancel", "kill"])
+def test_a_session_that_is_stopped_as_it_is_announced_still_resumes(world, model, how):
+    model.on("work", shell("sleep 60"))
+    for _ in range(5):
+        with Wire(world) as wire:
+            handle = wire.call("AskCodex", prompt="work", waitSeconds=0)
+            wire.process.kill() if how == "kill" else wire.call("CodexRun", runId=handle["runId"], action="cancel")
+        assert_clean_and_resumable(world, handle["sessionId"])
 
 
 async def test_a_time_out_returns_the_partial_answer_and_the_changes(world, model, connect):

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from ask_codex.codex.answer import Answer
 from ask_codex.codex.ledger import Ledger, is_check
-from ask_codex.contract import Model, Usage
+from ask_codex.contract import ChangeKind, Model, Usage
 from ask_codex.text import one_line, some
 
 MAX_NOTICES = 5
@@ -69,7 +69,7 @@ class Stream:
     session_usage: Usage | None = None
     answer: Answer = field(default_factory=Answer)
     running: dict[str, str] = field(default_factory=dict)
-    patched: dict[str, str] = field(default_factory=dict)  # path relative to cwd -> kind
+    patched: dict[str, ChangeKind] = field(default_factory=dict)  # path relative to cwd -> kind
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -100,6 +100,21 @@ class Stream:
                 return self._completed(event.item)
         return None
 
+    def close(self) -> None:
+        """Count the commands that never ended."""
+        while self.running:
+            self.ledger.streamed(self.running.pop(next(iter(self.running))), None, "")
+
+    def _patch(self, change: Change) -> str:
+        name = os.path.relpath(os.path.join(self.cwd, change.path), self.cwd)
+        before = self.patched.pop(name, None)
+        existed = before != "add" if before else change.kind != "add"
+        if change.kind != "delete":
+            self.patched[name] = "update" if existed else "add"
+        elif existed:
+            self.patched[name] = "delete"
+        return name
+
     def _started(self, item: Item) -> str | None:
         if item.type == "command_execution":
             command = self.running[item.id] = unwrap(item.command)
@@ -124,10 +139,7 @@ class Stream:
                 code = "no exit code" if item.exit_code is None else f"exit {item.exit_code}"
                 return f"command completed: {one_line(command, 100)} ({code})"
             case "file_change" if item.status != "failed":
-                names = {os.path.relpath(os.path.join(self.cwd, c.path), self.cwd): c.kind for c in item.changes}
-                for name, kind in names.items():
-                    self.patched[name] = "add" if (self.patched.get(name), kind) == ("add", "update") else kind
-                return f"editing: {some(list(names), 5)}"
+                return f"editing: {some([self._patch(change) for change in item.changes], 5)}"
             case "error":
                 notice = one_line(item.message, 300)
                 if notice not in self.notices and len(self.notices) < MAX_NOTICES:

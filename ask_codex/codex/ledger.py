@@ -102,6 +102,10 @@ class Ledger:
         if not any(refusal.patch for refusal in self.refusals) and (reason := _PATCH_REFUSED.search(text)):
             self._refused([Refusal(f"a patch: {one_line(reason[1])}", patch=True)])
 
+    def summary(self) -> tuple[list[Command], int]:
+        """The checks and the failures, and a count of the rest."""
+        return list(self.notable), self.total - len(self.notable)
+
     def _match(self, command: str) -> bool:
         found = self._unmatched[hash(command)] > 0
         self._unmatched[hash(command)] -= found

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from ask_codex.contract import ChangedFile
+from ask_codex.contract import ChangedFile, ChangeKind
 from ask_codex.errors import Problem
 from ask_codex.grant import GUARDED_NAMES, is_denied
 from ask_codex.planning.plan import Plan
@@ -48,7 +48,7 @@ class Observer:
             except (OSError, Problem) as error:
                 self._cannot_see(error)
 
-    def after(self, patched: dict[str, str]) -> tuple[list[ChangedFile], list[str]]:
+    def after(self, patched: dict[str, ChangeKind]) -> tuple[list[ChangedFile], list[str]]:
         """The changed files, and any warnings. The diff goes to the record."""
         files: list[ChangedFile] = []
         try:
@@ -68,17 +68,18 @@ class Observer:
             self._warnings.append("Another run was writing in this workspace too, so the changes may be mixed.")
         return files, self._warnings
 
-    def _patched_unseen(self, patched: dict[str, str], seen: set[str]) -> list[ChangedFile]:
+    def _patched_unseen(self, patched: dict[str, ChangeKind], seen: set[str]) -> list[ChangedFile]:
         """Patches to files that no tracker looks at, such as ignored ones. A patch that was undone is no change."""
         missing = {f"{os.path.normpath(self._cwd / name)}": name for name in patched if name not in seen}
-        if not self._warnings:
+        if missing and not self._warnings:
             for tracker in self._trackers:
                 missing = {path: missing[path] for path in tracker.blind_to(list(missing))}
-        kinds = {name: diff.kind_of(patched[name] != "add", os.path.lexists(path)) for path, name in missing.items()}
+        # A later command may have removed the file again.
+        states = {name: (patched[name] != "add", os.path.lexists(path)) for path, name in missing.items()}
         return [
-            ChangedFile(path=encodable(name), kind=kind, by_patch=True)
-            for name, kind in kinds.items()
-            if (patched[name], kind) != ("add", "delete")
+            ChangedFile(path=encodable(name), kind=diff.kind_of(*state), by_patch=True)
+            for name, state in states.items()
+            if any(state)
         ]
 
     def _cannot_see(self, error: Exception) -> None:

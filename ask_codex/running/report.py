@@ -70,7 +70,7 @@ def fill(result: Result, plan: Plan, stream: Stream, turn: TurnRecord | None) ->
     if turn and turn.answer.has_phases and not stream.answer.has_phases and not plan.is_review:
         stream.answer = turn.answer
     result.answer = stream.answer.text
-    result.commands, result.other_commands = list(ledger.notable), ledger.total - len(ledger.notable)
+    result.commands, result.other_commands = ledger.summary()
     if result.sandbox == "danger-full-access" and not plan.codex.grant.denied:
         ledger.refusals.clear()
     result.refused = [refusal.text for refusal in ledger.refusals[:MAX_LISTED]]

@@ -184,8 +184,7 @@ class Runner:
 
     def _investigate(self, child: Child) -> None:
         plan, stream, recorder, result = self._plan, self._stream, self._recorder, self._recorder.result
-        for command in stream.running.values():
-            stream.ledger.streamed(command, None, "")
+        stream.close()
         turn, rollout_bytes = report.read_rollout(plan, stream, self._rollout_offset)
         stderr = child.stderr()
         stream.ledger.stderr(stderr)

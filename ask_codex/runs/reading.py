@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ask_codex import paths
-from ask_codex.contract import Json, Part, Result
+from ask_codex.contract import ChangedFile, Json, Part, Result
 from ask_codex.errors import Problem
 from ask_codex.runs.store import FILES, Run, created_at, is_run_id, names_in, stores
 from ask_codex.text import timestamp
@@ -18,20 +18,25 @@ def result_of(run: Run) -> Result:
     result = run.load().result
     with suppress(OSError):
         result.answer = (run.folder / FILES["answer"]).read_bytes().decode(errors="replace")
-    if result.error and result.error.kind == "crash" and not result.answer:
-        result.answer = _answer_in_log(run, result.cwd or "/")
+    # Only an owner that lived to the end measures the duration.
+    if result.error and result.error.kind == "crash" and result.duration_seconds is None:
+        _recover_from_log(run, result)
     return result
 
 
-def _answer_in_log(run: Run, cwd: str) -> str:
+def _recover_from_log(run: Run, result: Result) -> None:
     from ask_codex.codex.events import Stream
 
-    stream = Stream(cwd)
+    stream = Stream(result.cwd or "/")
     with suppress(OSError), open(run.folder / FILES["log"], "rb") as log:
         for line in log:
-            if b"agent_message" in line[:200]:
-                stream.take(line)
-    return stream.answer.text
+            stream.take(line)
+    stream.close()
+    result.answer = stream.answer.text
+    result.commands, result.other_commands = stream.ledger.summary()
+    result.list_files([ChangedFile(path=name, kind=kind, by_patch=True) for name, kind in stream.patched.items()])
+    if stream.ledger.total and result.sandbox != "read-only":
+        result.warnings.append("Only Codex's patches are listed; its commands may have changed other files.")
 
 
 def page(run: Run, part: Part, offset: int, size: int, unstored_answer: str | None = None) -> Json:

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from ask_codex import paths
 from ask_codex.errors import Problem
-from ask_codex.process.helper import on_path
 from ask_codex.workspace import git
 from ask_codex.workspace.files import Stamp, Tree
 
@@ -24,6 +23,7 @@ MAX_DIFF_FILE_BYTES = 1 << 20
 MAX_DIFF_FILES = 2000
 MAX_DIFF_BYTES = 32 << 20
 _MAX_NESTING = 4
+_MANY_DIRTY = 500
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Tracker:
         try:
             indexed, loose = self._begin(_shadow_for(folder, scratch, depth))
         except (OSError, Problem):
-            # A damaged repository, or no room for the shadow: a plain scan needs neither.
+            # No git, a damaged repository, or no room for the shadow: a plain scan needs none of them.
             indexed, loose = self._begin(None)
         tree = Tree(self._root)
         if self._shadow:
@@ -85,7 +85,12 @@ class Tracker:
     def _begin(self, shadow: git.Shadow | None) -> tuple[dict[str, tuple[int, str]], list[str]]:
         self._shadow = shadow
         self._root = shadow.tree if shadow else self.folder
-        return self._look(Tree(self._root))
+        indexed, loose = self._look(Tree(self._root))
+        # In a repository that was just copied, every file looks dirty until git has compared it.
+        if shadow and len(indexed) > _MANY_DIRTY:
+            shadow.refresh()
+            return self._look(Tree(self._root))
+        return indexed, loose
 
     @property
     def incomplete(self) -> bool:
@@ -164,9 +169,7 @@ class Tracker:
 
 def _shadow_for(folder: Path, scratch: Path, depth: int) -> git.Shadow | None:
     root = paths.repository_root(folder)
-    if root is None or on_path("git") is None or depth > _MAX_NESTING or (depth and root != folder):
-        return None
-    if not os.path.isdir(paths.git_dirs(root)[0]):
+    if root is None or depth > _MAX_NESTING or (depth and root != folder):
         return None
     shadow = git.Shadow(root, scratch / "git").borrow_index()
     # In a folder that the repository ignores, git would see nothing.

@@ -5,6 +5,7 @@ So whatever looks at files runs in a `Shadow`: a git folder of ours with no conf
 objects and a few harmless settings.
 """
 
+import functools
 import os
 import re
 import shutil
@@ -25,11 +26,15 @@ _SEALED = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "GIT_LITERAL_PA
 _EXACT_BYTES = "* -text -filter -ident -working-tree-encoding\n"
 
 
+@functools.cache
+def _program() -> str:
+    if found := on_path("git"):
+        return found
+    raise Problem("git", "git is not installed.", "Install git, and put it on PATH.")
+
+
 def _start(arguments: Iterable[str], cwd: str | Path, env: Mapping[str, str]) -> Helper:
-    program = on_path("git")
-    if program is None:
-        raise Problem("git", "git is not installed.", "Install git, and put it on PATH.")
-    return Helper([program, *arguments], seconds=SECONDS, cwd=cwd, env=env)
+    return Helper([_program(), *arguments], seconds=SECONDS, cwd=cwd, env=env)
 
 
 def checked(output: Output, *also_fine: int) -> bytes:
@@ -130,6 +135,10 @@ class Shadow:
             untracked, fields = names(checked(others.finish())), names(checked(stale.finish()))
         entries = ((name, header[1:].split()) for header, name in zip(fields[::2], fields[1::2], strict=True))
         return {name: (int(header[0], 8), header[2]) for name, header in entries}, untracked
+
+    def refresh(self) -> None:
+        """Let the index vouch for the files that are unchanged but have new times."""
+        self.attempt("update-index", "-q", "--no-split-index", "--ignore-submodules", "--unmerged", "--refresh")
 
     def ignored(self) -> list[str]:
         return names(self.run("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))

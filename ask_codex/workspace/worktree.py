@@ -92,14 +92,13 @@ class Worktree:
     def _adopt_index(self, seed: Path) -> None:
         """Give the copy the workspace's index, so that `git status` says the same in both, and as fast."""
         if os.path.exists(seed / "index"):
-            shadow = git.Shadow(self.tree, seed, self.origin)
-            shadow.attempt("update-index", "-q", "--no-split-index", "--ignore-submodules", "--unmerged", "--refresh")
+            git.Shadow(self.tree, seed, self.origin).refresh()
             shutil.copy2(seed / "index", paths.git_dirs(self.tree)[0] / "index")
 
     def edits(self) -> list[Edit]:
         """All that differs from the start, but for ignored files."""
         baseline, tree = self.baseline(), Tree(self.tree)
-        baseline.attempt("update-index", "-q", "--refresh")
+        baseline.refresh()
         indexed, untracked = baseline.status()
         edits = [Edit(name, blob, tree.stamp(name)) for name, blob in indexed.items()]
         edits += [Edit(name, None, tree.stamp(name)) for name in tree.expand(untracked, frozenset())]
