@@ -54,6 +54,13 @@ async def test_every_kind_of_change_is_seen_and_the_diff_applies(world, changed)
     assert world.run(["diff", "-r", "-x", ".git", world.repo, world.outside / "copy"]).stdout == ""
 
 
+async def test_a_patched_file_that_changes_again_is_diffed_as_it_ends(world, changed):
+    edit = patch("*** Update File: a.txt\n@@\n-two\n+2")
+    assert await changed(edit, "sleep 0.2; sed -i s/three/three/ a.txt; echo 4 >> a.txt") == {"a.txt": ("update", 2, 1)}
+    world.git("checkout", "a.txt")
+    assert await changed(edit, "sleep 0.2; sed -i s/2/two/ a.txt") == {}
+
+
 async def test_large_binary_and_oddly_named_files_are_listed(world, changed):
     world.write("big", b"x" * (2 << 20))
     found = await changed("echo y >> big; head -c 3000000 /dev/zero > huge; printf '\\0\\1' > bin; : > $'bad\\xff'")

@@ -70,6 +70,7 @@ class Stream:
     answer: Answer = field(default_factory=Answer)
     running: dict[str, str] = field(default_factory=dict)
     patched: dict[str, ChangeKind] = field(default_factory=dict)  # path relative to cwd -> kind
+    patches: int = 0
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -107,6 +108,7 @@ class Stream:
 
     def _patch(self, change: Change) -> str:
         name = os.path.relpath(os.path.join(self.cwd, change.path), self.cwd)
+        self.patches += 1
         before = self.patched.pop(name, None)
         existed = before != "add" if before else change.kind != "add"
         if change.kind != "delete":

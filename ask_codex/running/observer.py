@@ -1,7 +1,11 @@
 """Watching the workspace for the length of a run: what changed in it, and who else was writing there."""
 
+import itertools
 import os
 import shutil
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from ask_codex.contract import ChangedFile, ChangeKind
@@ -12,9 +16,10 @@ from ask_codex.runs import queue
 from ask_codex.runs.recorder import Recorder
 from ask_codex.text import encodable
 from ask_codex.workspace import diff
-from ask_codex.workspace.changes import MAX_SCANNED_FILES, Tracker
+from ask_codex.workspace.changes import MAX_SCANNED_FILES, Change, Tracker
 
 OVERLAP = "overlap"
+_MAX_PREVIEWED = 10
 
 
 class Observer:
@@ -22,6 +27,10 @@ class Observer:
         self._recorder = recorder
         self._cwd, self._grant, self._watched = plan.codex.cwd, plan.codex.grant, plan.watched
         self._trackers: list[Tracker] = []
+        self._comparing = threading.Lock()
+        self._stages = itertools.count()
+        self._changes: list[Change] = []
+        self._description: tuple[list[ChangedFile], bytes] = ([], b"")
         self._warnings: list[str] = []
         self.placeholders: list[str] = []
 
@@ -48,14 +57,34 @@ class Observer:
             except (OSError, Problem) as error:
                 self._cannot_see(error)
 
+    def look_ahead(self, patched: dict[str, ChangeKind]) -> None:
+        """Diff Codex's patches while it goes on thinking. If nothing else changes, that spares the end the work."""
+        if self._trackers and len(patched) <= _MAX_PREVIEWED and self._comparing.acquire(blocking=False):
+            threading.Thread(target=self._preview, args=(dict(patched),), daemon=True).start()
+
+    def _preview(self, patched: dict[str, ChangeKind]) -> None:
+        kinds = {os.path.normpath(self._cwd / name): kind for name, kind in patched.items()}
+        added = [path for path in kinds if kinds[path] == "add"]
+        try:
+            with suppress(OSError, Problem):
+                self._describe(self._trackers[0].preview(added, [path for path in kinds if path not in added]))
+        finally:
+            self._comparing.release()
+
+    def _describe(self, found: Iterable[Change]) -> tuple[list[ChangedFile], bytes]:
+        denied = self._grant.denied
+        changes = [change for change in found if not (denied and is_denied(Path(change.path), denied))]
+        if changes != self._changes:
+            stage = self._recorder.run.scratch / f"diff-{next(self._stages)}"
+            self._changes, self._description = changes, diff.describe(changes, self._cwd, stage)
+        return self._description
+
     def after(self, patched: dict[str, ChangeKind]) -> tuple[list[ChangedFile], list[str]]:
         """The changed files, and any warnings. The diff goes to the record."""
         files: list[ChangedFile] = []
         try:
-            changes = (change for tracker in self._trackers for change in tracker.changes())
-            if self._grant.denied:
-                changes = (change for change in changes if not is_denied(Path(change.path), self._grant.denied))
-            files, patch = diff.describe(changes, self._cwd, self._recorder.run.scratch)
+            with self._comparing:
+                files, patch = self._describe(change for tracker in self._trackers for change in tracker.changes())
             self._recorder.write("diff", patch)
         except (OSError, Problem) as error:
             self._cannot_see(error)
@@ -86,6 +115,7 @@ class Observer:
         self._warnings.append(f"Only Codex's patches are listed, since the files could not be compared: {error}")
 
     def close(self) -> None:
-        for tracker in self._trackers:
-            tracker.close()
-        shutil.rmtree(self._recorder.run.scratch, ignore_errors=True)
+        with self._comparing:
+            for tracker in self._trackers:
+                tracker.close()
+            shutil.rmtree(self._recorder.run.scratch, ignore_errors=True)

@@ -143,8 +143,10 @@ class Runner:
         recorder, stream = self._recorder, self._stream
         self._heard = time.monotonic()
         recorder.log(line)
-        is_new = stream.session_id is None
+        is_new, patches = stream.session_id is None, stream.patches
         progress = stream.take(line)
+        if stream.patches > patches:
+            self._observer.look_ahead(stream.patched)
         if is_new and stream.session_id:
             recorder.result.session_id = stream.session_id
             with recorder.tolerantly():

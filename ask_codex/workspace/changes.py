@@ -7,7 +7,7 @@ to be remembered. Outside one, all do. The user's index and objects are never wr
 import os
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -60,6 +60,7 @@ class Tracker:
         self._scratch = scratch
         self._began_ns = time.time_ns()
         self._nested: dict[str, Tracker] = {}
+        self._checked_out: dict[str, Version] = {}
         self._scan_was_cut = False
         try:
             indexed, loose = self._begin(_shadow_for(folder, scratch, depth))
@@ -109,7 +110,7 @@ class Tracker:
         return {}, found
 
     def changes(self) -> Iterator[Change]:
-        tree, budget = Tree(self._root), _Budget()
+        tree = Tree(self._root)
         indexed, loose = self._look(tree)
         appeared = set(tree.expand([name for name in loose if name not in self._nested])) - self._stamps.keys()
         touched = {name for name, stamp in self._stamps.items() if tree.stamp(name) != stamp}
@@ -119,21 +120,34 @@ class Tracker:
         if self._scan_was_cut or any(os.path.basename(name) == ".gitignore" for name in now):
             old = {name for name in appeared if (stamp := now[name]) and stamp.changed_ns < self._began_ns - 10**7}
             now = {name: stamp for name, stamp in now.items() if name not in old}
-        diffable = {name for name, stamp in now.items() if budget.covers(stamp)}
-        committed = self._from_index(newly_dirty & diffable)
-        for name, stamp in now.items():
-            after = Version(stamp.mode, tree.read(name, stamp) if name in diffable else None) if stamp else None
-            if name in newly_dirty:
-                before: Version | None = Version(indexed[name][0], committed.get(name))
-            else:
-                before = self._remembered(name, with_content=name in diffable)
-            if before != after or (before and before.content is None):
-                yield Change(f"{tree.root}/{name}", before, after)
+        yield from self._compare(tree, now, {name: indexed[name][0] for name in newly_dirty})
         for name, nested in self._nested.items():
             if tree.is_plain_folder(name[:-1]):
                 yield from nested.changes()
             else:
                 yield Change(f"{tree.root}/{name[:-1]}", Version(0, None), None)
+
+    def preview(self, added: list[str], edited: list[str]) -> Iterator[Change]:
+        """What `changes` will say if just these files change. It costs no look at the others."""
+        tree = Tree(self._root)
+        names = {path: os.path.relpath(path, self._root) for path in added + edited if paths.inside(path, self.folder)}
+        clean = {names[path] for path in edited if path in names} - self._stamps.keys()
+        self._check_out(clean)
+        modes = {name: version.mode for name, version in self._checked_out.items() if name in clean}
+        return self._compare(tree, {name: tree.stamp(name) for name in sorted(names.values())}, modes)
+
+    def _compare(self, tree: Tree, now: dict[str, Stamp | None], clean_modes: dict[str, int]) -> Iterator[Change]:
+        budget = _Budget()
+        diffable = {name for name, stamp in now.items() if budget.covers(stamp)}
+        self._check_out(clean_modes.keys() & diffable)
+        for name, stamp in now.items():
+            after = Version(stamp.mode, tree.read(name, stamp) if name in diffable else None) if stamp else None
+            if name in clean_modes:
+                before: Version | None = self._checked_out.get(name, Version(clean_modes[name], None))
+            else:
+                before = self._remembered(name, with_content=name in diffable)
+            if before != after or (before and before.content is None):
+                yield Change(f"{tree.root}/{name}", before, after)
 
     def blind_to(self, candidates: list[str]) -> list[str]:
         """Those of these paths whose change would not have been seen."""
@@ -155,16 +169,17 @@ class Tracker:
         self._spool.seek(offset)
         return Version(stamp.mode, self._spool.read(size))
 
-    def _from_index(self, wanted: Iterable[str]) -> dict[str, bytes | None]:
-        """Clean files as they stood on disk, so with the repository's line endings."""
+    def _check_out(self, names: set[str]) -> None:
+        """Fetch clean files as they stood on disk, so with the repository's line endings."""
+        wanted = names - self._checked_out.keys()
         if not wanted or not self._shadow:
-            return {}
+            return
         tree, budget = Tree(self._scratch / "before"), _Budget()
-        checkout = ("checkout-index", "-z", "--stdin", f"--prefix={tree.root}/")
-        if self._shadow.attempt(*checkout, stdin=git.listing(wanted)).code:
-            return {}
-        stamps = {name: tree.stamp(name) for name in wanted}
-        return {name: tree.read(name, stamp) for name, stamp in stamps.items() if stamp and budget.covers(stamp)}
+        checkout = ("checkout-index", "--force", "-z", "--stdin", f"--prefix={tree.root}/")
+        if self._shadow.attempt(*checkout, stdin=git.listing(wanted)).code == 0:
+            for name in wanted:
+                if (stamp := tree.stamp(name)) and budget.covers(stamp):
+                    self._checked_out[name] = Version(stamp.mode, tree.read(name, stamp))
 
 
 def _shadow_for(folder: Path, scratch: Path, depth: int) -> git.Shadow | None:
