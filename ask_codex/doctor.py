@@ -15,10 +15,11 @@ from ask_codex.codex import settings as codex_settings
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.command import overrides
 from ask_codex.codex.failures import SANDBOX_REMEDIES
-from ask_codex.codex.settings import starts_us, table
+from ask_codex.codex.settings import command_of, starts_us
 from ask_codex.contract import Model
 from ask_codex.errors import Problem
 from ask_codex.install.clients import CLIENTS, NAME
+from ask_codex.loose import table
 from ask_codex.process.helper import capture, on_path
 from ask_codex.text import encodable, one_line, some
 
@@ -179,8 +180,7 @@ def _registration(name: str) -> Findings:
     if not ours and client.program():
         yield "note", f"not registered with {client.title}", fix
     for entry in ours:
-        given = entry.get("command")
-        command = [*map(str, given)] if isinstance(given, list) else [str(given), *map(str, entry.get("args", []))]
+        command = command_of(entry)
         if not command or not shutil.which(command[0]):
             yield "fault", f"{client.file()} starts {''.join(command[:1])}, which does not exist.", fix
         elif not os.path.isabs(command[0]):

@@ -20,7 +20,7 @@ def _advised(result: Result, door: Door) -> Result:
     if result.error and result.error.kind in ("timeout", "cancelled") and result.session_id:
         shell = shlex.join(["ask-codex", "run", "--session-id", result.session_id, "Continue."])
         fix = shell if on_cli else _call("AskCodex", sessionId=result.session_id, prompt="Continue.")
-        result.error = result.error.model_copy(update={"fix": f"Continue with {fix}"})
+        result.error = result.error.model_copy(update={"fix": f"To go on: {fix}"})
     if result.status == "running":
         result.next = (
             f"Wait for it with {f'ask-codex runs wait {run_id}' if on_cli else _call('CodexRun', runId=run_id)}"

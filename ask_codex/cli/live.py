@@ -49,8 +49,8 @@ class _StatusLine(threading.Thread):
                 seconds = time.monotonic() - began
                 spinner = _SPINNER[int(seconds * 10) % len(_SPINNER)]
                 status = f"{spinner} {seconds // 60:.0f}:{int(seconds % 60):02} {current}"
-                # With wrapping off, wide characters cannot spill onto a second row.
-                _write(f"\r\x1b[K\x1b[?7l{paint('dim', status[: shutil.get_terminal_size().columns - 1])}\x1b[?7h")
+                # Neither wide characters nor an echoed ^C may spill onto a second row.
+                _write(f"\r\x1b[K\x1b[?7l{paint('dim', status[: shutil.get_terminal_size().columns - 4])}\x1b[?7h")
         if live:
             _write("\r\x1b[K")
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from ask_codex import paths
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.catalog import Catalog
-from ask_codex.codex.settings import CodexSettings, merged
+from ask_codex.codex.settings import CodexSettings
 from ask_codex.contract import Json
 from ask_codex.grant import TEMP_PLACES, Grant
+from ask_codex.loose import merged
 
 MAX_ARGUMENT_BYTES = 100_000
 

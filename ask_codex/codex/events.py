@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from ask_codex.codex.answer import Answer
 from ask_codex.codex.ledger import Ledger, is_check
+from ask_codex.codex.rollout import UUID
 from ask_codex.contract import ChangeKind, Model, Usage
 from ask_codex.text import one_line, some
 
 MAX_NOTICES = 5
-UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Change(Model):

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from ask_codex.codex import rollout
 from ask_codex.codex.answer import Answer
 from ask_codex.codex.ledger import Ledger
-from ask_codex.codex.settings import table
 from ask_codex.contract import SANDBOXES, Finding, Json, Limit, Usage
 from ask_codex.grant import TEMP_PLACES, Permissions, temp_folder
+from ask_codex.loose import listed, table
 
 CALLS = ("function_call", "custom_tool_call")
 OUTPUTS = ("function_call_output", "custom_tool_call_output")
@@ -24,10 +24,6 @@ def text_of(content: Any) -> str:
     if isinstance(content, list):
         return "\n".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
     return content if isinstance(content, str) else ""
-
-
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def permissions(context: Json) -> Permissions | None:

@@ -8,10 +8,10 @@ from ask_codex import paths
 from ask_codex.codex import rpc
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.command import pin_hooks
-from ask_codex.codex.history import listed
-from ask_codex.codex.settings import SYSTEM, CodexSettings, read_toml, table
+from ask_codex.codex.settings import SYSTEM, CodexSettings, read_toml
 from ask_codex.contract import Json, Model
 from ask_codex.errors import Problem
+from ask_codex.loose import listed, table
 from ask_codex.text import one_line
 
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from pydantic_core import from_json
 
 from ask_codex import paths
-from ask_codex.codex.events import UUID
-from ask_codex.codex.settings import table
 from ask_codex.contract import Json
 from ask_codex.errors import Problem
+from ask_codex.loose import table
 from ask_codex.text import one_line
 
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 MAX_RECORD_BYTES = 16 << 20
 _HEAD_BYTES = 400  # a record's kind is always named within these
 _BLOCK_BYTES = 1 << 18

@@ -14,9 +14,9 @@ from pathlib import Path
 from ask_codex import paths
 from ask_codex.codex import history, rollout
 from ask_codex.codex.ledger import Ledger
-from ask_codex.codex.settings import table
 from ask_codex.contract import Command, Json, Model, Usage
 from ask_codex.errors import Problem
+from ask_codex.loose import listed, table
 from ask_codex.text import one_line, timestamp
 
 _TITLE_CHARS = 80
@@ -142,7 +142,7 @@ class _OpenTurn:
         elif kind == "token_usage_record":
             self.turn.usage = Usage.of(payload.get("turn_token_usage"))
         elif kind == "CommandExecution":
-            words, code = [*map(str, history.listed(item.get("command")))], item.get("exit_code")
+            words, code = [*map(str, listed(item.get("command")))], item.get("exit_code")
             command = words[2] if words[1:2] in (["-lc"], ["-c"]) and len(words) == 3 else " ".join(words)
             self.ledger.streamed(command, code if isinstance(code, int) else None, "")
         else:

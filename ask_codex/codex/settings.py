@@ -6,30 +6,15 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ask_codex import paths
 from ask_codex.codex import extra_args, rpc
 from ask_codex.codex.binary import Binary
 from ask_codex.contract import Json
 from ask_codex.errors import Problem
+from ask_codex.loose import listed, merged, table
 
 SYSTEM = Path("/etc/codex")
-
-
-def table(values: Any, *keys: str) -> Json:
-    """The table at a key path; an empty one where the file has anything else."""
-    for key in keys:
-        values = values.get(key) if isinstance(values, dict) else None
-    return values if isinstance(values, dict) else {}
-
-
-def merged(*layers: Json) -> Json:
-    result: Json = {}
-    for layer in layers:
-        for key, value in layer.items():
-            result[key] = merged(table(result, key), value) if isinstance(value, dict) else value
-    return result
 
 
 @functools.lru_cache(maxsize=32)
@@ -84,10 +69,10 @@ class CodexSettings:
 
     def writable_folders(self) -> list[Path]:
         if "default_permissions" in self.user:
-            listed = [path for path, access in self.profile.filesystem.items() if access == "write"]
+            roots = [path for path, access in self.profile.filesystem.items() if access == "write"]
         else:
-            listed = table(self.user, "sandbox_workspace_write").get("writable_roots", [])
-        return [paths.real(path) for path in listed if isinstance(path, str) and path.startswith(("/", "~"))]
+            roots = listed(table(self.user, "sandbox_workspace_write").get("writable_roots"))
+        return [paths.real(path) for path in roots if isinstance(path, str) and path.startswith(("/", "~"))]
 
     def allows_temp(self, special: str) -> bool:
         key = "exclude_slash_tmp" if special == ":slash_tmp" else "exclude_tmpdir_env_var"
@@ -123,15 +108,17 @@ class CodexSettings:
         return b"".join(paths.read_config(file) or b"" for file in files).strip()
 
 
+def command_of(entry: Json) -> list[str]:
+    """The words of a client's MCP entry. Some clients keep them in one list."""
+    command = entry.get("command")
+    return [str(word) for word in (*(listed(command) or [command]), *listed(entry.get("args"))) if word]
+
+
 def starts_us(entry: Json) -> bool:
     """Whether a client's MCP entry runs ask-codex. A folder of that name, as an argument, does not."""
-    words = [str(word) for key in ("command", "args") for word in _listed(entry.get(key))]
+    words = command_of(entry)
     named = (word for word in words if re.search(r"(^|[/\s])ask[-_]codex(\[\w+\])?(@[^/\s]*|==\S*)?(\s|$)", word))
     return any(not (os.path.isabs(word) and os.path.isdir(word)) for word in named)
-
-
-def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value]
 
 
 def _denials(filesystem: Json) -> Json:

@@ -13,11 +13,10 @@ from ask_codex import paths
 from ask_codex.codex import binary, rpc
 from ask_codex.codex import settings as codex_settings
 from ask_codex.codex.command import toml
-from ask_codex.codex.history import listed
-from ask_codex.codex.settings import merged, table
 from ask_codex.contract import Json
 from ask_codex.errors import Problem
 from ask_codex.install import jsonc
+from ask_codex.loose import listed, merged, table
 from ask_codex.process.helper import capture, on_path
 from ask_codex.text import one_line
 

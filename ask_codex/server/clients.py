@@ -9,11 +9,11 @@ from mcp.server import ServerRequestContext
 
 from ask_codex import paths
 from ask_codex.codex import history, rollout
-from ask_codex.codex.events import UUID
-from ask_codex.codex.settings import read_toml, starts_us, table
+from ask_codex.codex.settings import read_toml, starts_us
 from ask_codex.contract import SANDBOXES, Json, Sandbox, wider
 from ask_codex.errors import Problem
 from ask_codex.grant import Permissions
+from ask_codex.loose import table
 from ask_codex.process import stop
 
 Context = ServerRequestContext[Any]
@@ -73,7 +73,7 @@ def permissions(ctx: Context) -> Permissions | None:
         return None
     turn = _turn(ctx)
     thread = str(turn.get("thread_id"))
-    path = rollout.find(thread) if UUID.fullmatch(thread) else None
+    path = rollout.find(thread) if rollout.UUID.fullmatch(thread) else None
     recorded = history.permissions(rollout.last_context(path)) if path else None
     stated = turn.get("sandbox_mode") or (recorded and recorded.sandbox)
     mode: Sandbox = next((sandbox for sandbox in SANDBOXES if sandbox == stated), "read-only")

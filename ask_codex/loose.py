@@ -1,0 +1,23 @@
+"""Reading other programs' JSON and TOML, whose shape cannot be relied on."""
+
+from typing import Any
+
+
+def table(values: Any, *keys: str) -> dict[str, Any]:
+    """The table at a key path; an empty one where there is anything else."""
+    for key in keys:
+        values = values.get(key) if isinstance(values, dict) else None
+    return values if isinstance(values, dict) else {}
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def merged(*layers: dict[str, Any]) -> dict[str, Any]:
+    """Later layers win, and tables are merged key by key."""
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            result[key] = merged(table(result, key), value) if isinstance(value, dict) else value
+    return result
