@@ -45,7 +45,7 @@ def test_a_workspace_deleted_mid_run(world, model, worktree):
     model.on("slow", shell(f"touch begun; until [ -e {world.outside}/go ]; do sleep .05; done"), say("done"))
     with Wire(world) as wire:
         call = wire.start("AskCodex", prompt="slow", worktree=worktree)
-        until(lambda: list(world.root.rglob("begun")))
+        until(lambda: world.find("begun"))
         shutil.rmtree(world.repo)
         (world.outside / "go").touch()
         result = call.result(60)["structuredContent"]

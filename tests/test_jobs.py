@@ -121,7 +121,7 @@ async def test_an_ordinary_schema_goes_out_strict_and_the_output_fits_the_caller
     assert (wrong["error"]["kind"], prose["error"]["kind"], prose["answer"]) == ("schema", "schema", "ok")
     assert "$.title" in wrong["error"]["message"] and '"title": 5' in wrong["answer"]
     assert "never fetched" in refused["error"]["message"] and len(model.requests) == 3
-    assert not list(world.root.rglob("schema.json"))
+    assert not world.find("schema.json")
 
 
 def test_the_cli_takes_a_schema_file_and_prints_the_value(world, model):

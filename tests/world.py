@@ -125,6 +125,10 @@ class World:
         script = Path(__file__).with_name("idle_server.py")
         return f'[mcp_servers.idle]\ncommand = "{sys.executable}"\nargs = ["-IS", "{script}"]\n'
 
+    def find(self, name):
+        """Every file of this name. Not rglob, which fails when a live Codex removes a folder under it."""
+        return [Path(folder, name) for folder, _, files in os.walk(self.root) if name in files]
+
     def rollout(self, session_id):
         return next(self.codex_home.glob(f"sessions/*/*/*/*{session_id}.jsonl"))
 
