@@ -76,6 +76,13 @@ def load(cwd: Path | None) -> Config:
     return config
 
 
+def own_or_default() -> Settings:
+    """The user's own settings, for what a broken file must not stop, such as collecting or cancelling a run."""
+    with suppress(Problem):
+        return load(None).settings
+    return Settings()
+
+
 def check(file: Path, cwd: Path) -> list[str]:
     """One file's warnings, whatever is wrong with the others."""
     config, layers = Config(), files(cwd)

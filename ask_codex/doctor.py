@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -133,9 +132,7 @@ def _sandbox(program: Binary) -> Findings:
 
 
 def _hooks(program: Binary, theirs: codex_settings.CodexSettings, cwd: Path) -> Findings:
-    settings = config.Settings()
-    with suppress(Problem):
-        settings = config.load(None).settings
+    settings = config.own_or_default()
     if settings.hooks == "off":
         yield "note", "turned off by the hooks setting", "`ask-codex config set hooks on` turns them on."
     elif hooks.may_exist(theirs) and (skipped := hooks.warnings(program, theirs, cwd, settings.trusted_hooks)):

@@ -1,5 +1,6 @@
 """Where things are kept, and how small files are read and replaced."""
 
+import fcntl
 import os
 import stat
 from contextlib import suppress
@@ -120,6 +121,16 @@ def rewrite_config(path: Path, text: str) -> None:
         replace_file(target, text.encode(), stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600)
     except OSError as error:
         raise Problem("config", f"{path} cannot be written: {error.strerror}.", "Make it writable.") from None
+
+
+def is_locked(path: str | Path) -> bool:
+    """Whether some process holds this file's lock."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def private_folder(folder: Path) -> Path:

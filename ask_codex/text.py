@@ -28,6 +28,11 @@ def encodable(path: str) -> str:
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
+def numbers(text: str) -> tuple[int, ...]:
+    """The numbers in a name, by which versions sort."""
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
 def timestamp(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 

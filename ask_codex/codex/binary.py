@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 import shutil
 import sys
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 from ask_codex import paths
 from ask_codex.errors import Problem
 from ask_codex.process.helper import on_path
+from ask_codex.text import numbers
 
 INSTALL = "Install it with `npm install -g @openai/codex`, or install ask-codex[codex], or set CODEX_BIN to its path."
 
@@ -76,7 +76,7 @@ def find() -> Binary:
 def in_usual_places(name: str) -> str | None:
     for place in _USUAL_PLACES:
         pattern = place.replace("~", glob.escape(str(Path.home())), 1)
-        newest_first = sorted(glob.glob(pattern), key=lambda path: [*map(int, re.findall(r"\d+", path))], reverse=True)
+        newest_first = sorted(glob.glob(pattern), key=numbers, reverse=True)
         if newest_first and (found := shutil.which(name, path=os.pathsep.join(newest_first))):
             return found
     return None

@@ -14,6 +14,7 @@ from ask_codex.codex.binary import INSTALL, Binary
 from ask_codex.contract import Model
 from ask_codex.errors import Problem
 from ask_codex.process.helper import Helper
+from ask_codex.text import numbers
 
 OLDEST = (0, 153, 0)
 UPGRADE = "Upgrade it: `npm install -g @openai/codex@latest`, or the way that you installed it."
@@ -66,7 +67,7 @@ class Catalog(Model):
         elif word in ("full", "gpt"):
             matches = slugs
         else:
-            matches = sorted((slug for slug in slugs if _family(slug) == word), key=_numbers, reverse=True)
+            matches = sorted((slug for slug in slugs if _family(slug) == word), key=numbers, reverse=True)
         if matches:
             return matches[0]
         return exact.slug if (exact := self.offer(name)) else name
@@ -78,7 +79,7 @@ class Catalog(Model):
 
     def require_recent(self) -> None:
         # A build from source calls itself 0.0.0.
-        if any(version := _numbers(self.version)[:3]) and version < OLDEST:
+        if any(version := numbers(self.version)[:3]) and version < OLDEST:
             oldest = ".".join(map(str, OLDEST))
             raise Problem("codex_old", f"Codex {self.version} is too old; ask-codex needs {oldest} or later.", UPGRADE)
 
@@ -86,10 +87,6 @@ class Catalog(Model):
 def _family(slug: str) -> str | None:
     word = slug.rpartition("-")[2]
     return word if word.isalpha() else None
-
-
-def _numbers(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", text)))
 
 
 _known: dict[str, Catalog] = {}

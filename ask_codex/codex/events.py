@@ -103,8 +103,9 @@ class Stream:
 
     def close(self) -> None:
         """Count the commands that never ended."""
-        while self.running:
-            self.ledger.streamed(self.running.pop(next(iter(self.running))), None, "")
+        for command in self.running.values():
+            self.ledger.streamed(command, None, "")
+        self.running.clear()
 
     def _patch(self, change: Change) -> str:
         name = os.path.relpath(os.path.join(self.cwd, change.path), self.cwd)

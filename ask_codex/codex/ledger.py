@@ -76,7 +76,7 @@ class Ledger:
         unnamed = name == "wait" or (name == "exec" and given.count("exec_command") > len(commands))
         if hidden or (unnamed and not self._echoes_lost):
             self._recover_from(output, hidden, alone=len(hidden) == len(commands) == 1 and not unnamed)
-        if name == "exec" and not refusal_lines(output) and not _exit_code(output) and _ran_straight(given, output):
+        if hidden and name == "exec" and _ran_straight(given, output) and not _tells_of_failure(output):
             # The script printed nothing of it, but only the sandbox keeps a command out of the stream.
             for command in hidden:
                 if path := written_path(command):
@@ -144,6 +144,10 @@ def _commands(name: str, given: str) -> list[str]:
 def _exit_code(output: str) -> int | None:
     """The first failing exit code that a tool's output states."""
     return next((code for pair in _EXIT_CODE.findall(output) if (code := int("".join(pair)))), None)
+
+
+def _tells_of_failure(output: str) -> bool:
+    return bool(refusal_lines(output) or _exit_code(output))
 
 
 def _js_string(literal: str) -> str:

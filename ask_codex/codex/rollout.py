@@ -1,6 +1,5 @@
 """Finding and reading Codex's session files. The format is undocumented, so whatever is not understood is skipped."""
 
-import fcntl
 import glob
 import os
 import re
@@ -73,12 +72,7 @@ def size(path: Path | None) -> int:
 
 def has_writer(session_id: str) -> bool:
     """Whether some Codex has the session open."""
-    try:
-        with open(paths.codex_home() / "thread-writer-locks" / f"{session_id}.lock", "rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+    return paths.is_locked(paths.codex_home() / "thread-writer-locks" / f"{session_id}.lock")
 
 
 def has_turn(session_id: str) -> bool:

@@ -3,7 +3,6 @@
 import glob
 import json
 import os
-import re
 import sqlite3
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from ask_codex.codex.ledger import Ledger
 from ask_codex.contract import Command, Json, Model, Usage
 from ask_codex.errors import Problem
 from ask_codex.loose import listed, table
-from ask_codex.text import one_line, timestamp
+from ask_codex.text import numbers, one_line, timestamp
 
 _TITLE_CHARS = 80
 
@@ -46,7 +45,7 @@ def list_sessions(folders: list[str], limit: int) -> list[Session]:
     """The newest sessions that ran in these folders or below them."""
     databases = glob.glob(f"{glob.escape(str(paths.codex_home()))}/state_*.sqlite")
     if databases:
-        newest = max(databases, key=lambda path: [*map(int, re.findall(r"\d+", os.path.basename(path)))])
+        newest = max(databases, key=lambda path: numbers(os.path.basename(path)))
         with suppress(sqlite3.Error, ValueError, TypeError, OverflowError):
             return _from_database(newest, folders, limit)
     return _from_rollouts(folders, limit)

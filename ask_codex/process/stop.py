@@ -4,6 +4,7 @@ The watchdog runs this file as a script once its owner is dead, so it imports th
 """
 
 import fcntl
+import functools
 import os
 import shutil
 import signal
@@ -159,6 +160,7 @@ def sweep(placeholders: Iterable[str]) -> None:
                     os.rmdir(path)
 
 
+@functools.cache
 def started_by_a_run() -> bool:
     """Whether a Codex of ours is among this process's ancestors. Codex hides our variables from its MCP servers."""
     line, pid = [], os.getppid()

@@ -86,7 +86,7 @@ def take(run: Run, continues: str | None, *, forks: bool) -> Ticket:
             message = f"The queue is full: {MAX_LIVE_RUNS} runs are running or waiting."
             raise Problem("busy", message, "Wait for some to end, or cancel some.")
         ticket = Ticket(run, max((other.number for other in others), default=0) + 1, session)
-        os.close(os.open(ticket.path, os.O_WRONLY | os.O_CREAT, 0o600))
+        ticket.path.touch(0o600)
     return ticket
 
 

@@ -109,16 +109,11 @@ class Run:
 
     @property
     def alive(self) -> bool:
-        try:
-            with open(f"{self.folder}/request.json", "rb", buffering=0) as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+        return paths.is_locked(f"{self.folder}/request.json")
 
     def mark(self, name: str) -> None:
         """Leave word for the run's owner."""
-        os.close(os.open(self.folder / name, os.O_WRONLY | os.O_CREAT, 0o600))
+        (self.folder / name).touch(0o600)
 
     def is_marked(self, name: str) -> bool:
         return os.path.exists(f"{self.folder}/{name}")
@@ -178,7 +173,7 @@ class Store:
                 file.write(request)
             run.save(record)
             paths.private_folder(index)
-            os.close(os.open(index / run_id, os.O_WRONLY | os.O_CREAT, 0o600))
+            (index / run_id).touch(0o600)
         except OSError:
             os.close(lock)
             shutil.rmtree(run.folder, ignore_errors=True)

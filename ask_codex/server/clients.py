@@ -1,6 +1,5 @@
 """What is known of the client that calls: how long it will wait, and, if it is a Codex, what it may touch itself."""
 
-import functools
 import os
 from contextlib import suppress
 from typing import Any
@@ -37,11 +36,8 @@ def _is_codex(ctx: Context) -> bool:
     return _name(ctx) == _CODEX or bool(_turn(ctx))
 
 
-_started_by_a_run = functools.cache(stop.started_by_a_run)
-
-
 def is_nested(ctx: Context) -> bool:
-    return bool(os.environ.get(stop.MARKER)) or (_is_codex(ctx) and _started_by_a_run())
+    return bool(os.environ.get(stop.MARKER)) or (_is_codex(ctx) and stop.started_by_a_run())
 
 
 def seconds_allowed(ctx: Context) -> float | None:

@@ -81,7 +81,7 @@ def _progress(ctx: Context) -> Progress:
 
 def _patience(ctx: Context, asked: float | None) -> float | None:
     """The call's wait, else the setting's, and never past a limit of the client's that would lose the run."""
-    wanted = _settings().wait_seconds if asked is None else asked
+    wanted = config.own_or_default().wait_seconds if asked is None else asked
     return min((seconds for seconds in (wanted, clients.seconds_allowed(ctx)) if seconds is not None), default=None)
 
 
@@ -100,7 +100,7 @@ async def _run(service: Service, ctx: Context, query: RunQuery) -> Reply:
     if not run_ids:
         return _data({"runs": await run_sync(reading.recent, paths.existing_folder(query.cwd))})
     if query.part:
-        run, size = store.find(run_ids[0]), _settings().max_result_chars
+        run, size = store.find(run_ids[0]), config.own_or_default().max_result_chars
         page = await run_sync(reading.page, run, query.part, query.offset, size, service.unstored_answer(run.id))
         more = f"\n[More: pass offset {page['nextOffset']}]" if "nextOffset" in page else ""
         return _data(page, page["content"] + more or f"The {query.part} is empty.")
@@ -114,15 +114,8 @@ async def _run(service: Service, ctx: Context, query: RunQuery) -> Reply:
     return _reply(await run_sync(worktrees.settle, store.find(run_ids[0]), query.action, clients.permissions(ctx)))
 
 
-def _settings() -> config.Settings:
-    """The user's own. A broken file must not keep anyone from collecting or cancelling a run."""
-    with suppress(Problem):
-        return config.load(None).settings
-    return config.Settings()
-
-
 def _reply(result: Result) -> types.CallToolResult:
-    text, structure = render.for_model(result, _settings().max_result_chars)
+    text, structure = render.for_model(result, config.own_or_default().max_result_chars)
     return _data(structure, text, is_error=result.is_error)
 
 
