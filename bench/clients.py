@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ask_codex.demo.standin import say, shell
+from ask_codex.setup.demo.standin import say, shell
 from bench import agents
 from tests.world import ASK_CODEX, World, until
 

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from ask_codex.codex import binary
-from ask_codex.demo.standin import patch, say
+from ask_codex.setup.demo.standin import patch, say
 from bench.measure import floor, kilobytes, quiet, race, table, timed
 from tests.wire import Wire
 from tests.world import ASK_CODEX, World, until

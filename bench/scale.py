@@ -8,8 +8,8 @@ import uuid
 from contextlib import closing
 from functools import partial
 
-from ask_codex.demo.standin import say, shell
-from ask_codex.runs import store
+from ask_codex.setup.demo.standin import say, shell
+from ask_codex.store import records
 from bench.measure import floor, quiet, race, table, timed
 from bench.peers import new_world
 from tests.wire import Wire
@@ -113,9 +113,9 @@ def follow_ups(codex, rounds):
 
 def multiply(world, result, count):
     """Copies of one real run and its session."""
-    runs = store.Store(world.store)
+    runs = records.Store(world.store)
     for _ in range(count):
-        copy = store.new_run_id()
+        copy = records.new_run_id()
         shutil.copytree(runs.runs / result["runId"], runs.runs / copy)
         (runs.index_of(world.repo) / copy).touch()
     with closing(sqlite3.connect(max(world.codex_home.glob("state_*.sqlite")))) as database, database:

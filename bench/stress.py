@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from ask_codex.demo.standin import patch, say, shell, tool_outputs, user_text
+from ask_codex.setup.demo.standin import patch, say, shell, tool_outputs, user_text
 from bench.measure import kilobytes
 from tests.wire import Wire
 from tests.world import World, until

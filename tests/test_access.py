@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ask_codex.demo.standin import code, say, shell, tool_outputs
+from ask_codex.setup.demo.standin import code, say, shell, tool_outputs
 from tests.world import ASK_CODEX, CODEX
 
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from ask_codex.demo.standin import patch, say, shell
+from ask_codex.setup.demo.standin import patch, say, shell
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import pytest
 
-from ask_codex.arguments import Ask, Review
 from ask_codex.cli import main
-from ask_codex.demo.standin import say, shell, user_text
+from ask_codex.model.arguments import Ask, Review
+from ask_codex.setup.demo.standin import say, shell, user_text
 from tests.world import ASK_CODEX
 
 

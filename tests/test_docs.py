@@ -7,10 +7,11 @@ from typing import get_args
 
 import pytest
 
-from ask_codex import arguments, config
-from ask_codex.contract import Result
-from ask_codex.demo.standin import code, say, shell
-from ask_codex.errors import ErrorKind
+from ask_codex.model import arguments
+from ask_codex.model.errors import ErrorKind
+from ask_codex.model.result import Result
+from ask_codex.plan import config
+from ask_codex.setup.demo.standin import code, say, shell
 from tests.test_jobs import PIXEL
 from tests.world import ASK_CODEX
 

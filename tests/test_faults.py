@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from ask_codex.demo.standin import say, shell
+from ask_codex.setup.demo.standin import say, shell
 from tests.wire import Wire
 from tests.world import ASK_CODEX, until
 

@@ -1,7 +1,7 @@
 import asyncio
 import uuid
 
-from ask_codex.demo.standin import say, shell, user_text
+from ask_codex.setup.demo.standin import say, shell, user_text
 from tests.wire import Wire
 from tests.world import until
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ask_codex.install import jsonc
+from ask_codex.setup.install import jsonc
 from tests.wire import Wire
 from tests.world import ASK_CODEX, CODEX
 

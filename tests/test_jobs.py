@@ -7,7 +7,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from ask_codex.demo.standin import say, shell, user_text
+from ask_codex.setup.demo.standin import say, shell, user_text
 
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="

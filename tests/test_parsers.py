@@ -12,8 +12,8 @@ from ask_codex.codex import command, history, rollout, sessions
 from ask_codex.codex.events import Stream, unwrap
 from ask_codex.codex.ledger import Ledger, is_check
 from ask_codex.codex.refusals import refusal_lines, refusals_in
-from ask_codex.install import jsonc
-from ask_codex.text import one_line
+from ask_codex.model.text import one_line
+from ask_codex.setup.install import jsonc
 
 VOCABULARY = """type payload item text phase command exit_code status changes path kind usage error message thread_id
     call_id name input output arguments content sandbox_policy permission_profile file_system entries access rate_limits

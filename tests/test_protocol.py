@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ask_codex.demo.standin import code, patch, say, shell, think, user_text
+from ask_codex.setup.demo.standin import code, patch, say, shell, think, user_text
 from tests.wire import Wire
 from tests.world import until
 

@@ -1,6 +1,6 @@
 import json
 
-from ask_codex.demo.standin import patch, say, shell, user_text
+from ask_codex.setup.demo.standin import patch, say, shell, user_text
 
 
 def verdict(world):

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from ask_codex.demo.standin import say, shell
-from ask_codex.runs import queue, store
 from ask_codex.server import clients
+from ask_codex.setup.demo.standin import say, shell
+from ask_codex.store import queue, records
 from tests.wire import Wire
 from tests.world import until
 
@@ -167,7 +167,7 @@ def test_a_store_of_format_1_opens_whole(world):
     record = json.loads((world.store / "runs" / run / "record.json").read_text())
     assert world.json("runs", "show", run) == record["result"] | {"answer": "Fixed."}
     assert "+2\n" in world.cli("runs", "show", run, "diff").stdout
-    note = store.Store(world.store).note(record["result"]["sessionId"])
+    note = records.Store(world.store).note(record["result"]["sessionId"])
     assert (note.sandbox, note.effort) == ("workspace-write", "medium")
 
 

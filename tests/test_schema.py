@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from ask_codex.codex.schema import OutputSchema
-from ask_codex.errors import Problem
+from ask_codex.model.errors import Problem
 
 ALLOWED = {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum", "description", "$ref"}
 ALLOWED |= {"$defs", "minimum", "maximum", "minItems", "maxItems", "format", "pattern"}

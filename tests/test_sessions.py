@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from ask_codex.demo.standin import say, shell
+from ask_codex.setup.demo.standin import say, shell
 from tests.world import CODEX, until
 
 

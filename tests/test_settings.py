@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp import types
 
-from ask_codex import config
 from ask_codex.codex import binary
-from ask_codex.errors import Problem
+from ask_codex.model.errors import Problem
+from ask_codex.plan import config
 from tests.world import CODEX
 
 EXAMPLE = Path(__file__).parent.parent / "config.example.json"

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from ask_codex.demo.standin import patch, say, shell
+from ask_codex.setup.demo.standin import patch, say, shell
 from tests.wire import Wire
 from tests.world import ASK_CODEX, until
 

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from ask_codex.demo.standin import Reply, code, patch, say, shell
+from ask_codex.setup.demo.standin import Reply, code, patch, say, shell
 from tests.wire import Wire
 from tests.world import until
 

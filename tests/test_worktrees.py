@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ask_codex.demo.standin import say, shell, tool_outputs
-from ask_codex.errors import Problem
+from ask_codex.model.errors import Problem
+from ask_codex.setup.demo.standin import say, shell, tool_outputs
 from ask_codex.workspace.apply import apply
 from ask_codex.workspace.worktree import Worktree
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from codex_cli_bin import bundled_codex_path
 
 from ask_codex.codex import binary
-from ask_codex.demo.standin import StandIn
+from ask_codex.setup.demo.standin import StandIn
 
 ASK_CODEX = str(Path(sys.executable).with_name("ask-codex"))
 CODEX = binary.native(os.environ.get("TEST_CODEX") or str(bundled_codex_path()), "the tests").path

@@ -5,7 +5,7 @@ import argparse
 import anyio
 
 from ask_codex.codex import binary
-from ask_codex.demo.tour import tour
+from ask_codex.setup.demo.tour import tour
 
 
 def define_demo(parser: argparse.ArgumentParser) -> None:

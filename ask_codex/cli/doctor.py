@@ -3,9 +3,10 @@
 import argparse
 import sys
 
-from ask_codex import doctor, paths
 from ask_codex.cli.output import add_json_flag, paint, print_json, wants_json
-from ask_codex.text import harmless
+from ask_codex.model.text import harmless
+from ask_codex.setup import doctor
+from ask_codex.system import paths
 
 _STYLES = {"ok": "good", "note": "dim", "warning": "odd", "fault": "bad"}
 

@@ -4,10 +4,10 @@ import argparse
 import sys
 
 from ask_codex.cli.output import paint
-from ask_codex.errors import Problem
-from ask_codex.install import launcher, skill
-from ask_codex.install.clients import CLIENTS
-from ask_codex.text import harmless
+from ask_codex.model.errors import Problem
+from ask_codex.model.text import harmless
+from ask_codex.setup.install import launcher, skill
+from ask_codex.setup.install.clients import CLIENTS
 
 
 def define_install(parser: argparse.ArgumentParser) -> None:

@@ -12,11 +12,11 @@ from contextlib import suppress
 import anyio
 
 from ask_codex.cli.output import is_terminal, paint
-from ask_codex.contract import Result
-from ask_codex.errors import Problem
-from ask_codex.running.service import Service
-from ask_codex.running.waiting import Progress
-from ask_codex.text import harmless
+from ask_codex.model.errors import Problem
+from ask_codex.model.result import Result
+from ask_codex.model.text import harmless
+from ask_codex.run.service import Service
+from ask_codex.run.waiting import Progress
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 

@@ -64,7 +64,7 @@ def main() -> NoReturn:
 
 
 def _handle(options: argparse.Namespace) -> int:
-    from ask_codex.errors import Problem
+    from ask_codex.model.errors import Problem
 
     try:
         try:
@@ -77,7 +77,7 @@ def _handle(options: argparse.Namespace) -> int:
             raise Problem("crash", f"{error}.", "Check that file and the disk, then try again.") from None
     except Problem as problem:
         from ask_codex.cli.output import show_result
-        from ask_codex.contract import Result
+        from ask_codex.model.result import Result
 
         return show_result(Result.of(problem), as_json=getattr(options, "json", False))
     except KeyboardInterrupt:

@@ -4,14 +4,14 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from ask_codex import paths
 from ask_codex.cli.output import add_json_flag, print_content, print_json, print_table, show_result, wants_json
-from ask_codex.contract import Result
-from ask_codex.runs import reading, store
-from ask_codex.text import age
+from ask_codex.model.result import Result
+from ask_codex.model.text import age
+from ask_codex.store import reading, records
+from ask_codex.system import paths
 
 if TYPE_CHECKING:
-    from ask_codex.running.service import Service
+    from ask_codex.run.service import Service
 
 _PAGE_BYTES = 1 << 20
 
@@ -35,8 +35,8 @@ def define_runs(parser: argparse.ArgumentParser) -> None:
         action.set_defaults(handler=handler)
         add_json_flag(action)
         if name == "show":
-            action.add_argument("named_part", nargs="?", choices=store.FILES)
-            action.add_argument("--part", choices=store.FILES, help="the same, as a flag")
+            action.add_argument("named_part", nargs="?", choices=records.FILES)
+            action.add_argument("--part", choices=records.FILES, help="the same, as a flag")
         elif name == "wait":
             action.add_argument("--wait-seconds", metavar="SECONDS", help="the longest wait")
 
@@ -64,7 +64,7 @@ def _list(options: argparse.Namespace) -> int:
 
 
 def _show(options: argparse.Namespace) -> int:
-    run, part = store.find(options.ids[0]), options.named_part or options.part
+    run, part = records.find(options.ids[0]), options.named_part or options.part
     if not part:
         show_result(reading.result_of(run), as_json=wants_json(options))
         return 0
@@ -86,8 +86,8 @@ def _show(options: argparse.Namespace) -> int:
 
 
 def _wait(options: argparse.Namespace) -> int:
-    from ask_codex.arguments import RunQuery
     from ask_codex.cli import live
+    from ask_codex.model.arguments import RunQuery
 
     seconds = RunQuery.parse({"waitSeconds": options.wait_seconds}).wait_seconds
     result = live.attend(lambda service, progress: service.wait(options.ids, seconds, progress), owns_run=False)
@@ -106,6 +106,8 @@ def _cancel(options: argparse.Namespace) -> int:
 
 
 def _settle(options: argparse.Namespace) -> int:
-    from ask_codex.runs import worktrees
+    from ask_codex.store import worktrees
 
-    return show_result(worktrees.settle(store.find(options.ids[0]), options.action, None), as_json=wants_json(options))
+    return show_result(
+        worktrees.settle(records.find(options.ids[0]), options.action, None), as_json=wants_json(options)
+    )

@@ -3,11 +3,11 @@
 import argparse
 import sys
 
-from ask_codex.arguments import SessionQuery
 from ask_codex.cli.output import add_json_flag, paint, print_json, print_table, wants_json
-from ask_codex.contract import Json
-from ask_codex.runs import sessions
-from ask_codex.text import age, one_line
+from ask_codex.model.arguments import SessionQuery
+from ask_codex.model.base import Json
+from ask_codex.model.text import age, one_line
+from ask_codex.run import sessions
 
 
 def define_sessions(parser: argparse.ArgumentParser) -> None:

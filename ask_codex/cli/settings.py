@@ -5,10 +5,12 @@ import json
 import sys
 from contextlib import suppress
 
-from ask_codex import config, overview, paths
 from ask_codex.cli.output import add_json_flag, paint, print_json, wants_json
-from ask_codex.errors import Problem
-from ask_codex.text import harmless, one_line
+from ask_codex.model.errors import Problem
+from ask_codex.model.text import harmless, one_line
+from ask_codex.plan import config
+from ask_codex.setup import overview
+from ask_codex.system import paths
 
 
 def define_config(parser: argparse.ArgumentParser) -> None:

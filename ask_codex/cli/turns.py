@@ -5,12 +5,12 @@ import re
 import sys
 from pathlib import Path
 
-from ask_codex.arguments import MAX_PROMPT_CHARS, Ask, Review, Turn
 from ask_codex.cli import live
 from ask_codex.cli.output import add_json_flag, show_result, wants_json
-from ask_codex.contract import Json
-from ask_codex.errors import Problem
-from ask_codex.planning.plan import Job
+from ask_codex.model.arguments import MAX_PROMPT_CHARS, Ask, Review, Turn
+from ask_codex.model.base import Json
+from ask_codex.model.errors import Problem
+from ask_codex.plan.plan import Job
 
 _SWITCHES = ("detach", "worktree", "fork", "webSearch", "network")
 _LISTS = {"images": "--image", "addDirs": "--add-dir"}

@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ask_codex import paths
-from ask_codex.errors import Problem
-from ask_codex.process.helper import on_path
-from ask_codex.text import numbers
+from ask_codex.codex.home import codex_home
+from ask_codex.model.errors import Problem
+from ask_codex.model.text import numbers
+from ask_codex.system.helper import on_path
 
 INSTALL = "Install it with `npm install -g @openai/codex`, or install ask-codex[codex], or set CODEX_BIN to its path."
 
@@ -50,7 +50,7 @@ class Binary:
         if self.extra_path:
             env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), *self.extra_path])
         if env.get("CODEX_HOME"):
-            env["CODEX_HOME"] = str(paths.codex_home())
+            env["CODEX_HOME"] = str(codex_home())
         return env
 
 

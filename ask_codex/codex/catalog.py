@@ -9,12 +9,12 @@ from contextlib import ExitStack, suppress
 
 from pydantic import ValidationError
 
-from ask_codex import paths
 from ask_codex.codex.binary import INSTALL, Binary
-from ask_codex.contract import Model
-from ask_codex.errors import Problem
-from ask_codex.process.helper import Helper
-from ask_codex.text import numbers
+from ask_codex.model.base import Model
+from ask_codex.model.errors import Problem
+from ask_codex.model.text import numbers
+from ask_codex.system import disk, paths
+from ask_codex.system.helper import Helper
 
 OLDEST = (0, 153, 0)
 UPGRADE = "Upgrade it: `npm install -g @openai/codex@latest`, or the way that you installed it."
@@ -108,8 +108,8 @@ def load(binary: Binary) -> Catalog:
         if catalog.models and catalog.features:
             _known[identity] = catalog
             with suppress(OSError):
-                paths.private_folder(cache.parent)
-                paths.replace_file(cache, catalog.model_dump_json().encode())
+                disk.private_folder(cache.parent)
+                disk.replace_file(cache, catalog.model_dump_json().encode())
         return catalog
 
 

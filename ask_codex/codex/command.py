@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ask_codex import paths
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.catalog import Catalog
+from ask_codex.codex.permissions import TEMP_PLACES, Grant
 from ask_codex.codex.settings import CodexSettings
-from ask_codex.contract import Json
-from ask_codex.grant import TEMP_PLACES, Grant
-from ask_codex.loose import merged
+from ask_codex.model.base import Json
+from ask_codex.model.loose import merged
+from ask_codex.system import paths
 
 MAX_ARGUMENT_BYTES = 100_000
 

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from ask_codex.codex.answer import Answer
 from ask_codex.codex.ledger import Ledger, is_check
 from ask_codex.codex.rollout import UUID
-from ask_codex.contract import ChangeKind, Model, Usage
-from ask_codex.text import one_line, some
+from ask_codex.model.base import Model
+from ask_codex.model.result import ChangeKind, Usage
+from ask_codex.model.text import one_line, some
 
 MAX_NOTICES = 5
 

@@ -5,8 +5,8 @@ import shlex
 import tomllib
 from dataclasses import dataclass, field
 
-from ask_codex.contract import Json
-from ask_codex.errors import Problem
+from ask_codex.model.base import Json
+from ask_codex.model.errors import Problem
 
 _SANDBOX = "the sandbox argument or the defaultSandbox setting"
 _MODEL = "the model argument or the defaultModel setting"

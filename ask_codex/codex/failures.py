@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 
 from ask_codex.codex.catalog import UPGRADE, Catalog
-from ask_codex.errors import Problem
-from ask_codex.text import one_line
+from ask_codex.model.errors import Problem
+from ask_codex.model.text import one_line
 
 SANDBOX_REMEDIES = (
     "Allow unprivileged user namespaces on this machine (on Ubuntu, install the bubblewrap package). Or, only if the "

@@ -11,9 +11,11 @@ from pydantic import ValidationError
 from ask_codex.codex import rollout
 from ask_codex.codex.answer import Answer
 from ask_codex.codex.ledger import Ledger
-from ask_codex.contract import SANDBOXES, Finding, Json, Limit, Usage
-from ask_codex.grant import TEMP_PLACES, Permissions, temp_folder
-from ask_codex.loose import listed, table
+from ask_codex.codex.permissions import TEMP_PLACES, Permissions, temp_folder
+from ask_codex.model.base import Json
+from ask_codex.model.loose import listed, table
+from ask_codex.model.result import Finding, Limit, Usage
+from ask_codex.model.sandbox import SANDBOXES
 
 CALLS = ("function_call", "custom_tool_call")
 OUTPUTS = ("function_call_output", "custom_tool_call_output")

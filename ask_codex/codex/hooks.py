@@ -4,15 +4,15 @@ import glob
 import os
 from pathlib import Path
 
-from ask_codex import paths
 from ask_codex.codex import rpc
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.command import pin_hooks
+from ask_codex.codex.home import codex_home
 from ask_codex.codex.settings import SYSTEM, CodexSettings, read_toml
-from ask_codex.contract import Json, Model
-from ask_codex.errors import Problem
-from ask_codex.loose import listed, table
-from ask_codex.text import one_line
+from ask_codex.model.base import Json, Model
+from ask_codex.model.errors import Problem
+from ask_codex.model.loose import listed, table
+from ask_codex.model.text import one_line
 
 
 class Hook(Model):
@@ -46,7 +46,7 @@ def _project_hooks(settings: CodexSettings) -> list[Path]:
 
 def _plugin_has_hooks(name: str) -> bool:
     plugin, _, marketplace = name.partition("@")
-    versions = glob.escape(f"{paths.codex_home()}/plugins/cache/{marketplace}/{plugin}") + "/*"
+    versions = glob.escape(f"{codex_home()}/plugins/cache/{marketplace}/{plugin}") + "/*"
     manifests = (*glob.glob(f"{versions}/.*-plugin/plugin.json"), *glob.glob(f"{versions}/plugin.json"))
     return bool(glob.glob(f"{versions}/hooks*")) or any(b'"hooks"' in Path(file).read_bytes() for file in manifests)
 
@@ -55,7 +55,7 @@ def may_exist(settings: CodexSettings) -> bool:
     """A look at the files alone, so that a run with no hooks asks Codex nothing."""
     return (
         _declares(settings.effective)
-        or any(os.path.exists(home / "hooks.json") for home in (SYSTEM, paths.codex_home()))
+        or any(os.path.exists(home / "hooks.json") for home in (SYSTEM, codex_home()))
         or bool(_project_hooks(settings))
         or any(map(_plugin_has_hooks, table(settings.effective, "plugins")))
     )

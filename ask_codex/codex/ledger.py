@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ask_codex.codex.refusals import MAX_LINES, Refusal, refusal_lines, refusals_in, written_path
-from ask_codex.contract import Command
-from ask_codex.text import one_line, some
+from ask_codex.model.result import Command
+from ask_codex.model.text import one_line, some
 
 MAX_LISTED = 20
 _MAX_REMEMBERED = 1000

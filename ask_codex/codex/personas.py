@@ -5,12 +5,14 @@ from typing import Annotated
 
 from pydantic import ValidationError
 
-from ask_codex import paths
-from ask_codex.arguments import Effort, Folded, ModelName, complaint
+from ask_codex.codex.home import codex_home
 from ask_codex.codex.settings import read_toml
-from ask_codex.contract import Model, Sandbox
-from ask_codex.errors import Problem
-from ask_codex.text import one_line, some
+from ask_codex.model.arguments import Effort, Folded, ModelName, complaint
+from ask_codex.model.base import Model
+from ask_codex.model.errors import Problem
+from ask_codex.model.sandbox import Sandbox
+from ask_codex.model.text import one_line, some
+from ask_codex.system import project
 
 
 class Persona(Model):
@@ -23,12 +25,12 @@ class Persona(Model):
 
 def files(cwd: Path) -> dict[str, Path]:
     """Each persona's file by its name. The nearest to cwd wins, and Codex's home comes last."""
-    homes = [paths.codex_home(), *(folder / ".codex" for folder in paths.project_folders(cwd))]
+    homes = [codex_home(), *(folder / ".codex" for folder in project.folders_down_to(cwd))]
     return {file.stem: file for home in homes for file in sorted((home / "agents").glob("*.[tT][oO][mM][lL]"))}
 
 
 def is_users_own(file: Path) -> bool:
-    return file.parent.parent == paths.codex_home()
+    return file.parent.parent == codex_home()
 
 
 def find(name: str, cwd: Path) -> Path:

@@ -5,9 +5,9 @@ import re
 import sys
 from dataclasses import dataclass
 
-from ask_codex import paths
-from ask_codex.grant import GUARDED_NAMES
-from ask_codex.text import one_line
+from ask_codex.codex.permissions import GUARDED_NAMES
+from ask_codex.model.text import one_line
+from ask_codex.system import paths
 
 _PHRASES = ("Read-only file system", "read-only file system") + ("Operation not permitted",) * (
     sys.platform == "darwin"

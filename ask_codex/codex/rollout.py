@@ -10,11 +10,12 @@ from pathlib import Path
 
 from pydantic_core import from_json
 
-from ask_codex import paths
-from ask_codex.contract import Json
-from ask_codex.errors import Problem
-from ask_codex.loose import table
-from ask_codex.text import one_line
+from ask_codex.codex.home import codex_home
+from ask_codex.model.base import Json
+from ask_codex.model.errors import Problem
+from ask_codex.model.loose import table
+from ask_codex.model.text import one_line
+from ask_codex.system import disk
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 MAX_RECORD_BYTES = 16 << 20
@@ -33,7 +34,7 @@ def session_id_of(given: str) -> str:
 def _dated(session_id: str, form: str, shift: int = 0) -> Path:
     """A UUIDv7 holds its creation time, and Codex names folders and files by that time in the local zone."""
     created = min(int(session_id.replace("-", "")[:12], 16) / 1000, 1e10)
-    return paths.codex_home() / "sessions" / time.strftime(form, time.localtime(created + shift))
+    return codex_home() / "sessions" / time.strftime(form, time.localtime(created + shift))
 
 
 def _day_folders(session_id: str) -> list[Path]:
@@ -44,7 +45,7 @@ def find(session_id: str) -> Path | None:
     likely = _dated(session_id, f"%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S-{session_id}.jsonl")
     if os.path.exists(likely):
         return likely
-    home = glob.escape(str(paths.codex_home()))
+    home = glob.escape(str(codex_home()))
     near = [glob.escape(str(folder)) for folder in _day_folders(session_id)]
     for folder_pattern in (*near, f"{home}/archived_sessions", f"{home}/sessions/*/*/*"):
         if found := glob.glob(f"{folder_pattern}/rollout-*{session_id}.jsonl"):
@@ -72,7 +73,7 @@ def size(path: Path | None) -> int:
 
 def has_writer(session_id: str) -> bool:
     """Whether some Codex has the session open."""
-    return paths.is_locked(paths.codex_home() / "thread-writer-locks" / f"{session_id}.lock")
+    return disk.is_locked(codex_home() / "thread-writer-locks" / f"{session_id}.lock")
 
 
 def has_turn(session_id: str) -> bool:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ask_codex import __version__
 from ask_codex.codex.binary import Binary
-from ask_codex.contract import Json
-from ask_codex.errors import Problem
-from ask_codex.process.helper import Helper
-from ask_codex.text import one_line
+from ask_codex.model.base import Json
+from ask_codex.model.errors import Problem
+from ask_codex.model.text import one_line
+from ask_codex.system.helper import Helper
 
 
 def ask(binary: Binary, method: str, params: Json, *, cwd: Path = Path("/"), flags: Sequence[str] = ()) -> Json:

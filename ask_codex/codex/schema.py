@@ -13,9 +13,9 @@ import jsonschema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from ask_codex.contract import Json
-from ask_codex.errors import Problem
-from ask_codex.text import one_line
+from ask_codex.model.base import Json
+from ask_codex.model.errors import Problem
+from ask_codex.model.text import one_line
 
 MAX_SCHEMA_BYTES = 256 << 10
 _MAX_NODES = 20_000

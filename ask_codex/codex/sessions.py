@@ -10,13 +10,15 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ask_codex import paths
 from ask_codex.codex import history, rollout
+from ask_codex.codex.home import codex_home
 from ask_codex.codex.ledger import Ledger
-from ask_codex.contract import Command, Json, Model, Usage
-from ask_codex.errors import Problem
-from ask_codex.loose import listed, table
-from ask_codex.text import numbers, one_line, timestamp
+from ask_codex.model.base import Json, Model
+from ask_codex.model.errors import Problem
+from ask_codex.model.loose import listed, table
+from ask_codex.model.result import Command, Usage
+from ask_codex.model.text import numbers, one_line, timestamp
+from ask_codex.system import paths
 
 _TITLE_CHARS = 80
 
@@ -43,7 +45,7 @@ class PastTurn(Model):
 
 def list_sessions(folders: list[str], limit: int) -> list[Session]:
     """The newest sessions that ran in these folders or below them."""
-    databases = glob.glob(f"{glob.escape(str(paths.codex_home()))}/state_*.sqlite")
+    databases = glob.glob(f"{glob.escape(str(codex_home()))}/state_*.sqlite")
     if databases:
         newest = max(databases, key=lambda path: numbers(os.path.basename(path)))
         with suppress(sqlite3.Error, ValueError, TypeError, OverflowError):
@@ -83,7 +85,7 @@ def _from_database(path: str, folders: list[str], limit: int) -> list[Session]:
 
 
 def _rollouts_newest_first() -> list[tuple[float, str]]:
-    home = glob.escape(str(paths.codex_home()))
+    home = glob.escape(str(codex_home()))
     found = []
     for folder in (*glob.glob(f"{home}/sessions/*/*/*"), *glob.glob(f"{home}/archived_sessions")):
         with suppress(OSError), os.scandir(folder) as entries:

@@ -7,12 +7,13 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from ask_codex import paths
 from ask_codex.codex import extra_args, rpc
 from ask_codex.codex.binary import Binary
-from ask_codex.contract import Json
-from ask_codex.errors import Problem
-from ask_codex.loose import listed, merged, table
+from ask_codex.codex.home import codex_home
+from ask_codex.model.base import Json
+from ask_codex.model.errors import Problem
+from ask_codex.model.loose import listed, merged, table
+from ask_codex.system import disk, paths, project
 
 SYSTEM = Path("/etc/codex")
 
@@ -24,7 +25,7 @@ def _parse(content: bytes) -> Json:
 
 def read_toml(path: Path) -> Json:
     try:
-        return _parse(paths.read_config(path) or b"")
+        return _parse(disk.read_config(path) or b"")
     except UnicodeDecodeError:
         raise Problem("config", f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -59,8 +60,8 @@ class CodexSettings:
     @functools.cached_property
     def profile(self) -> Profile:
         """The user's profile, with the denials that a trusted project adds."""
-        own, project = _profile(self.user), _profile(self.effective)
-        return Profile(own.reads_everything, merged(own.filesystem, _denials(project.filesystem)), own.network)
+        own, layered = _profile(self.user), _profile(self.effective)
+        return Profile(own.reads_everything, merged(own.filesystem, _denials(layered.filesystem)), own.network)
 
     def network(self, *, writing: bool) -> bool:
         if "default_permissions" in self.user:
@@ -103,9 +104,9 @@ class CodexSettings:
 
     def rules(self) -> bytes:
         """The text of the exec-policy rules that Codex would load."""
-        homes = [SYSTEM, paths.codex_home(), *(folder / ".codex" for folder in self.project_folders if self.trusted)]
+        homes = [SYSTEM, codex_home(), *(folder / ".codex" for folder in self.project_folders if self.trusted)]
         files = (file for home in homes if (home / "rules").is_dir() for file in (home / "rules").glob("*.rules"))
-        return b"".join(paths.read_config(file) or b"" for file in files).strip()
+        return b"".join(disk.read_config(file) or b"" for file in files).strip()
 
 
 def command_of(entry: Json) -> list[str]:
@@ -150,7 +151,7 @@ def load(binary: Binary, cwd: Path) -> CodexSettings:
             return _as_codex_reads_it(binary, path, cwd, problem)
 
     extra = extra_args.read()
-    home = paths.codex_home()
+    home = codex_home()
     files = [SYSTEM / "config.toml", home / "config.toml"]
     if extra.profile:
         files.append(home / f"{extra.profile}.config.toml")
@@ -158,13 +159,13 @@ def load(binary: Binary, cwd: Path) -> CodexSettings:
             message = f"CODEX_EXTRA_ARGS names the profile {extra.profile}, but {files[-1]} does not exist."
             raise Problem("config", message, "Correct the name; Codex would ignore it silently.")
     layers = [read(file) for file in files]
-    folders = [folder for folder in paths.project_folders(cwd) if folder / ".codex" != home]
+    folders = [folder for folder in project.folders_down_to(cwd) if folder / ".codex" != home]
     user = merged(*layers, *extra.overrides)
-    places = [*reversed(folders), paths.main_checkout(cwd)]
+    places = [*reversed(folders), project.main_checkout(cwd)]
     levels = (table(user, "projects", str(place)).get("trust_level") for place in places)
     trusted = next(filter(None, levels), None) == "trusted"
-    project = [read(folder / ".codex/config.toml") for folder in folders if trusted]
-    effective = merged(*layers, *project, *extra.overrides) if any(project) else user
+    local = [read(folder / ".codex/config.toml") for folder in folders if trusted]
+    effective = merged(*layers, *local, *extra.overrides) if any(local) else user
     return CodexSettings(user, effective, folders, trusted, extra.words)
 
 

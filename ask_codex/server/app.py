@@ -16,7 +16,7 @@ from ask_codex import __version__
 from ask_codex.server import tools
 
 if TYPE_CHECKING:
-    from ask_codex.running.service import Service
+    from ask_codex.run.service import Service
 
 Context = ServerRequestContext[Any]
 
@@ -36,7 +36,7 @@ class App:
 
     def _engine(self) -> "Service":
         if self._service is None:
-            from ask_codex.running.service import Service
+            from ask_codex.run.service import Service
             from ask_codex.server import handlers
 
             handlers.build_models()
@@ -55,7 +55,7 @@ class App:
     async def list_tools(self, ctx: Context, _: object) -> types.ListToolsResult:
         client = ctx.session.client_params
         if client and client.client_info.name.startswith("codex"):
-            from ask_codex.process.stop import started_by_a_run
+            from ask_codex.system.stop import started_by_a_run
 
             if started_by_a_run():
                 return types.ListToolsResult(tools=[])

@@ -6,14 +6,15 @@ from typing import Any
 
 from mcp.server import ServerRequestContext
 
-from ask_codex import paths
 from ask_codex.codex import history, rollout
+from ask_codex.codex.home import codex_home
+from ask_codex.codex.permissions import Permissions
 from ask_codex.codex.settings import read_toml, starts_us
-from ask_codex.contract import SANDBOXES, Json, Sandbox, wider
-from ask_codex.errors import Problem
-from ask_codex.grant import Permissions
-from ask_codex.loose import table
-from ask_codex.process import stop
+from ask_codex.model.base import Json
+from ask_codex.model.errors import Problem
+from ask_codex.model.loose import table
+from ask_codex.model.sandbox import SANDBOXES, Sandbox, wider
+from ask_codex.system import paths, project, stop
 
 Context = ServerRequestContext[Any]
 
@@ -55,7 +56,7 @@ def seconds_allowed(ctx: Context) -> float | None:
 def _codex_limit() -> float:
     """The shortest limit among the entries that could have started us."""
     limits: list[Any] = []
-    homes = [paths.codex_home(), *(folder / ".codex" for folder in paths.project_folders(paths.existing_folder(None)))]
+    homes = [codex_home(), *(folder / ".codex" for folder in project.folders_down_to(paths.existing_folder(None)))]
     for home in homes:
         with suppress(Problem):
             entries = [table(entry) for entry in table(read_toml(home / "config.toml"), "mcp_servers").values()]

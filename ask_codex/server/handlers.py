@@ -8,18 +8,23 @@ from functools import partial
 from anyio.to_thread import run_sync
 from mcp import types
 
-from ask_codex import config, overview, paths, render
-from ask_codex.arguments import Ask, Review, RunQuery, SessionQuery, SettingsQuery
 from ask_codex.codex import binary, catalog
-from ask_codex.contract import Json, Model, Result
-from ask_codex.errors import Problem, nearest
-from ask_codex.planning.plan import Job
-from ask_codex.running.service import Service, nested
-from ask_codex.running.waiting import Progress
-from ask_codex.runs import reading, sessions, store, worktrees
+from ask_codex.model.arguments import Ask, Review, RunQuery, SessionQuery, SettingsQuery
+from ask_codex.model.base import Json, Model
+from ask_codex.model.errors import Problem, nearest
+from ask_codex.model.result import Result
+from ask_codex.model.text import one_line
+from ask_codex.plan import config
+from ask_codex.plan.plan import Job
+from ask_codex.run import sessions
+from ask_codex.run.service import Service, nested
+from ask_codex.run.waiting import Progress
 from ask_codex.server import clients, picker, tools
 from ask_codex.server.clients import Context
-from ask_codex.text import one_line
+from ask_codex.setup import overview
+from ask_codex.store import reading, records, worktrees
+from ask_codex.system import paths
+from ask_codex.wording import results
 
 Reply = types.CallToolResult | types.InputRequiredResult
 
@@ -100,22 +105,22 @@ async def _run(service: Service, ctx: Context, query: RunQuery) -> Reply:
     if not run_ids:
         return _data({"runs": await run_sync(reading.recent, paths.existing_folder(query.cwd))})
     if query.part:
-        run, size = store.find(run_ids[0]), config.own_or_default().max_result_chars
+        run, size = records.find(run_ids[0]), config.own_or_default().max_result_chars
         page = await run_sync(reading.page, run, query.part, query.offset, size, service.unstored_answer(run.id))
         more = f"\n[More: pass offset {page['nextOffset']}]" if "nextOffset" in page else ""
         return _data(page, page["content"] + more or f"The {query.part} is empty.")
     if query.action == "wait":
         return _reply(await service.wait(run_ids, _patience(ctx, query.wait_seconds), _progress(ctx)))
     if query.action == "cancel":
-        results = await service.cancel(run_ids)
-        if len(results) > 1:
-            return _data({"runs": [{"runId": result.run_id, "status": result.status} for result in results]})
-        return _reply(results[0])
-    return _reply(await run_sync(worktrees.settle, store.find(run_ids[0]), query.action, clients.permissions(ctx)))
+        ended = await service.cancel(run_ids)
+        if len(ended) > 1:
+            return _data({"runs": [{"runId": result.run_id, "status": result.status} for result in ended]})
+        return _reply(ended[0])
+    return _reply(await run_sync(worktrees.settle, records.find(run_ids[0]), query.action, clients.permissions(ctx)))
 
 
 def _reply(result: Result) -> types.CallToolResult:
-    text, structure = render.for_model(result, config.own_or_default().max_result_chars)
+    text, structure = results.for_model(result, config.own_or_default().max_result_chars)
     return _data(structure, text, is_error=result.is_error)
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 from mcp import MCPError, types
 
-from ask_codex import overview
-from ask_codex.contract import Json
+from ask_codex.model.base import Json
 from ask_codex.server.clients import Context
+from ask_codex.setup import overview
 
 _MESSAGE = "Choose the defaults for tasks that are delegated to Codex."
 _FIRST_STATELESS_PROTOCOL = "2026-07-28"

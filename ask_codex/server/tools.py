@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp import types
 
-from ask_codex.arguments import Arguments, Ask, Review, RunQuery, SessionQuery, SettingsQuery
+from ask_codex.model.arguments import Arguments, Ask, Review, RunQuery, SessionQuery, SettingsQuery
 
 _READS = {"readOnlyHint": True, "openWorldHint": False}
 _TOOLS: dict[str, tuple[type[Arguments], str, dict[str, bool]]] = {

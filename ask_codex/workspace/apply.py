@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ask_codex.errors import Problem
-from ask_codex.text import encodable, some
+from ask_codex.model.errors import Problem
+from ask_codex.model.text import encodable, some
 from ask_codex.workspace import files, git
 from ask_codex.workspace.files import EXECUTABLE, LINK, Stamp, Tree
 from ask_codex.workspace.worktree import Blob, Edit, Worktree, copy_file

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ask_codex import paths
-from ask_codex.errors import Problem
+from ask_codex.model.errors import Problem
+from ask_codex.system import paths, project
 from ask_codex.workspace import git
 from ask_codex.workspace.files import Stamp, Tree
 
@@ -183,7 +183,7 @@ class Tracker:
 
 
 def _shadow_for(folder: Path, scratch: Path, depth: int) -> git.Shadow | None:
-    root = paths.repository_root(folder)
+    root = project.repository_root(folder)
     if root is None or depth > _MAX_NESTING or (depth and root != folder):
         return None
     shadow = git.Shadow(root, scratch / "git").borrow_index()

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ask_codex.contract import ChangedFile, ChangeKind
-from ask_codex.errors import Problem
-from ask_codex.text import encodable, one_line
+from ask_codex.model.errors import Problem
+from ask_codex.model.result import ChangedFile, ChangeKind
+from ask_codex.model.text import encodable, one_line
 from ask_codex.workspace import files, git
 from ask_codex.workspace.changes import Change
 

@@ -13,10 +13,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ask_codex import paths
-from ask_codex.errors import Problem
-from ask_codex.process.helper import Helper, Output, on_path
-from ask_codex.text import one_line
+from ask_codex.model.errors import Problem
+from ask_codex.model.text import one_line
+from ask_codex.system import disk, paths, project
+from ask_codex.system.helper import Helper, Output, on_path
 
 SECONDS = 300
 _HARMLESS = (
@@ -61,7 +61,7 @@ def in_repository(root: Path, *arguments: str) -> Output:
     """For commands that need the refs or the config, and read no file of the workspace."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("GIT_") or "_CONFIG_" in key}
     # With no protocol allowed, a partial clone cannot fetch through a program that its config names.
-    env |= {"GIT_DIR": str(paths.git_dirs(root)[0]), "GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
+    env |= {"GIT_DIR": str(project.git_dirs(root)[0]), "GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
     with _start(("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=", *arguments), root, env) as git:
         return git.finish()
 
@@ -73,7 +73,7 @@ def commit_id(root: Path, name: str) -> str | None:
 
 def submodules(root: str | Path) -> list[str]:
     """The checked-out submodules, relative to root."""
-    text = os.fsdecode(paths.read_config(Path(root, ".gitmodules")) or b"")
+    text = os.fsdecode(disk.read_config(Path(root, ".gitmodules")) or b"")
     listed = {os.path.normpath(path) for path in re.findall(r'(?m)^[ \t]*path[ \t]*=[ \t]*"?(.+?)"?\s*$', text)}
     real = (path for path in sorted(listed) if os.path.realpath(f"{root}/{path}") == f"{root}/{path}")
     return [path for path in real if os.path.isdir(f"{root}/{path}")]
@@ -83,7 +83,7 @@ class Shadow:
     def __init__(self, tree: Path, folder: Path, repository: Path | None = None, *, exact_bytes: bool = False) -> None:
         """A view of the files in `tree`, kept in `folder`. An existing folder keeps its index and objects."""
         self.tree, self.folder = tree, folder
-        self._own, shared = paths.git_dirs(repository or tree)
+        self._own, shared = project.git_dirs(repository or tree)
         found = checked(in_repository(repository or tree, "config", "-z", "--get-regexp", _HARMLESS), 1)
         settings = {"core.excludesfile": str(paths.config_home() / "git/ignore"), "core.compression": "0"}
         settings |= {key: value or "true" for key, _, value in (entry.partition("\n") for entry in names(found))}

@@ -3,9 +3,9 @@
 import tempfile
 from pathlib import Path
 
-from ask_codex import paths
-from ask_codex.errors import Problem
-from ask_codex.text import one_line
+from ask_codex.model.errors import Problem
+from ask_codex.model.text import one_line
+from ask_codex.system import disk, project
 from ask_codex.workspace import git
 
 
@@ -14,7 +14,7 @@ def instructions(cwd: Path, base: str | None, commit: str | None) -> str | None:
 
     Codex's own target flags cannot be combined with a focus.
     """
-    root = paths.repository_root(cwd)
+    root = project.repository_root(cwd)
     if root is None:
         raise Problem("input", f"{cwd} is not in a git repository.", "Pass a repository as cwd, or use AskCodex.")
     if base and commit:
@@ -48,7 +48,7 @@ def _resolve(root: Path, argument: str, name: str) -> str:
 
 
 def _differs(root: Path, commit: str | None) -> bool:
-    with tempfile.TemporaryDirectory(dir=paths.scratch_parent()) as scratch:
+    with tempfile.TemporaryDirectory(dir=disk.scratch_parent()) as scratch:
         shadow = git.Shadow(root, Path(scratch)).borrow_index()
         if commit is None:
             return bool(shadow.run("ls-files", "--cached", "--others", "--exclude-standard"))

@@ -14,9 +14,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ask_codex import paths
-from ask_codex.errors import Problem
-from ask_codex.grant import is_denied
+from ask_codex.model.errors import Problem
+from ask_codex.system import disk, paths, project
+from ask_codex.system.paths import is_denied
 from ask_codex.workspace import git
 from ask_codex.workspace.files import CACHES, LINK, Stamp, Tree
 
@@ -53,7 +53,7 @@ class Worktree:
         What Codex may not read is left out too: its copy would be open to every run.
         """
         self.remove()
-        paths.private_folder(self.tree.parent)
+        disk.private_folder(self.tree.parent)
         try:
             left_out = self._fill(parent, denied)
             (self.home / "ready").touch()
@@ -71,7 +71,7 @@ class Worktree:
             self.tree.mkdir()
             (self.tree / ".git").mkdir()
             git.checked(git.in_repository(self.tree, "init", "--quiet", "--template="))
-            objects = paths.git_dirs(self.origin)[1] / "objects"
+            objects = project.git_dirs(self.origin)[1] / "objects"
             (self.tree / ".git/objects/info/alternates").write_bytes(os.fsencode(objects))
             git.checked(git.in_repository(self.tree, "config", "core.bare", "false"))
         shadow = git.Shadow(source, self.home / "seed").borrow_index()
@@ -93,7 +93,7 @@ class Worktree:
         """Give the copy the workspace's index, so that `git status` says the same in both, and as fast."""
         if os.path.exists(seed / "index"):
             git.Shadow(self.tree, seed, self.origin).refresh()
-            shutil.copy2(seed / "index", paths.git_dirs(self.tree)[0] / "index")
+            shutil.copy2(seed / "index", project.git_dirs(self.tree)[0] / "index")
 
     def edits(self) -> list[Edit]:
         """All that differs from the start, but for ignored files."""
@@ -116,8 +116,8 @@ class Worktree:
             os.unlink(self.home / "ready")
         # By hand, since `git worktree prune` would also drop the user's own worktrees on unmounted disks.
         with suppress(OSError, Problem):
-            for entry in (paths.git_dirs(self.origin)[1] / "worktrees").iterdir():
-                pointer = os.fsdecode(paths.read_config(entry / "gitdir") or b"").strip()
+            for entry in (project.git_dirs(self.origin)[1] / "worktrees").iterdir():
+                pointer = os.fsdecode(disk.read_config(entry / "gitdir") or b"").strip()
                 if paths.real(entry / pointer) == self.tree / ".git":
                     shutil.rmtree(entry)
                     entry.parent.rmdir()
@@ -145,7 +145,7 @@ def _visible_files(shadow: git.Shadow, scratch: Path, depth: int = 0) -> list[st
     nested = {name[:-1] for name in listed if name.endswith("/")} | set(git.submodules(shadow.tree))
     for name in sorted(nested):
         folder = shadow.tree / name
-        if paths.repository_root(folder) == folder and depth < 8:
+        if project.repository_root(folder) == folder and depth < 8:
             with tempfile.TemporaryDirectory(dir=scratch) as private:
                 inner = _visible_files(git.Shadow(folder, Path(private)).borrow_index(), scratch, depth + 1)
         else:

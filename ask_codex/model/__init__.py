@@ -1,0 +1,1 @@
+"""Requests, results, errors and settings: plain values that every other package shares."""

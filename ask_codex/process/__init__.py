@@ -1,1 +1,0 @@
-"""Starting and stopping other programs. Nothing outside this package spawns one."""

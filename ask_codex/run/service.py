@@ -1,0 +1,208 @@
+"""The runs that this process owns, from their start to their clean-up. Both doors go through here."""
+
+import os
+import shutil
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import anyio
+from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
+
+from ask_codex.model.arguments import Turn
+from ask_codex.model.errors import Problem
+from ask_codex.model.result import Result
+from ask_codex.model.text import encodable
+from ask_codex.plan import planner
+from ask_codex.plan.plan import Job, NothingToReview, Plan
+from ask_codex.run import report, waiting
+from ask_codex.run.recorder import Recorder
+from ask_codex.run.runner import CANCEL, CANCELLED, Runner
+from ask_codex.run.waiting import Handle, Progress
+from ask_codex.store import pruning, queue, records
+from ask_codex.store.queue import Ticket
+from ask_codex.store.records import FORMAT, Record, Run, Store
+from ask_codex.system import helper, paths, project, stop
+
+_CANCEL_WAIT_SECONDS = 30
+
+
+def nested() -> Problem:
+    return Problem("sandbox", "A Codex that ask-codex started cannot delegate again.", "Do the task yourself.")
+
+
+def _as_asked(seconds: float | None) -> float | None:
+    return seconds
+
+
+class Service:
+    def __init__(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        self._live: dict[str, Recorder] = {}
+        self._awaited: list[Handle] = []
+        self._untidy = 0
+        self._stopping: str | None = None
+
+    async def submit(
+        self,
+        job: Job,
+        progress: Progress,
+        *,
+        detach: bool,
+        patience: Callable[[float | None], float | None] = _as_asked,
+    ) -> Result:
+        """Start a run and wait for it. `patience` turns the wait that the call asked for into the one to make."""
+        request: Turn | None = job.ask or job.review
+        assert request
+        if os.environ.get(stop.MARKER):
+            raise nested()
+        # From here the run must reach an owner, or it would read as a crash.
+        with anyio.CancelScope(shield=True):
+            try:
+                plan, ticket, lock, record = await run_sync(_admit, job, detach)
+            except NothingToReview:
+                return report.nothing_to_review(None)
+            if detach:
+                handle = await run_sync(_hand_over, ticket.run, lock)
+            else:
+                handle = self._own(job, plan, Recorder(ticket, lock, record))
+        seconds = 0 if detach and request.wait_seconds is None else patience(request.wait_seconds)
+        self._awaited.append(handle)
+        try:
+            if self._stopping:
+                self._request_stop(handle, self._stopping)
+            return (await waiting.wait([handle], seconds, progress, until_started=True)).result()
+        except BaseException:
+            if not detach:
+                self._request_stop(handle)
+            raise
+        finally:
+            self._awaited.remove(handle)
+
+    def _own(self, job: Job, plan: Plan, recorder: Recorder) -> Handle:
+        self._live[recorder.run.id] = recorder
+        self._untidy += 1
+        self._tasks.start_soon(self._carry_out, Runner(job, plan, recorder), recorder, plan.settings.keep_runs_days)
+        return Handle(recorder.run, recorder)
+
+    async def _carry_out(self, runner: Runner, recorder: Recorder, keep_days: float) -> None:
+        run = recorder.run
+        with anyio.CancelScope(shield=True):
+            await runner.run()
+            # A result that could not be stored stays in memory.
+            if not recorder.fault:
+                del self._live[run.id]
+            # Let the answer go out first.
+            await anyio.sleep(0.002)
+            await runner.tidy()
+            self._untidy -= 1
+        if pruning.is_due(run.store, keep_days):
+            threading.Thread(target=pruning.prune, args=(run.store, keep_days, run.id)).start()
+        await runner.reap()
+
+    async def adopt(self, run_id: str, lock: int) -> Result:
+        """Carry out a run that another process prepared, holding the lock that it passed on."""
+        run = records.find(run_id)
+        job = Job.model_validate_json((run.folder / "request.json").read_bytes())
+        ticket = next(ticket for ticket in queue.tickets(run.store) if ticket.run.id == run.id)
+        recorder = Recorder(ticket, lock, run.load())
+        try:
+            self._own(job, planner.plan(job, run.store, run.id), recorder)
+        except Problem as problem:
+            recorder.result.fail(problem)
+            recorder.finish()
+        except NothingToReview:
+            recorder.record.result = report.nothing_to_review(run.id)
+            recorder.finish()
+        return (await waiting.wait([Handle(run, recorder)], None, waiting.ignore, until_started=False)).result()
+
+    def _handle(self, run_id: str) -> Handle:
+        if recorder := self._live.get(run_id.lower()):
+            return Handle(recorder.run, recorder)
+        run = records.find(run_id)
+        run.load()
+        return Handle(run)
+
+    def unstored_answer(self, run_id: str) -> str | None:
+        recorder = self._live.get(run_id)
+        return recorder.result.answer if recorder and recorder.finished else None
+
+    async def wait(self, run_ids: list[str], seconds: float | None, progress: Progress) -> Result:
+        handles = [self._handle(run_id) for run_id in run_ids]
+        for handle in handles:
+            handle.skip_to_last_line()
+        return (await waiting.wait(handles, seconds, progress, until_started=False)).result()
+
+    async def cancel(self, run_ids: list[str]) -> list[Result]:
+        handles = [self._handle(run_id) for run_id in run_ids]
+        for handle in handles:
+            self._request_stop(handle)
+        for handle in handles:
+            await waiting.wait([handle], _CANCEL_WAIT_SECONDS, waiting.ignore, until_started=False)
+        return [handle.result() for handle in handles]
+
+    def _request_stop(self, handle: Handle, why: str = CANCELLED) -> None:
+        if handle.recorder:
+            handle.recorder.stop("cancelled", why)
+        elif not handle.ended:
+            with suppress(OSError):
+                handle.run.mark(CANCEL)
+
+    def interrupt(self) -> None:
+        """Stop the runs that this process owns, and the detached ones that it started and still waits for."""
+        self._stopping = "The run was interrupted."
+        for handle in (*self._awaited, *(Handle(recorder.run, recorder) for recorder in self._live.values())):
+            self._request_stop(handle, self._stopping)
+
+    async def shut_down(self) -> None:
+        """Stop and record every turn. A Codex that is merely finishing its own shutdown is left to the watchdog."""
+        with anyio.CancelScope(shield=True):
+            while self._untidy:
+                for recorder in self._live.values():
+                    recorder.stop("cancelled", "The run was stopped because ask-codex was shut down.")
+                await anyio.sleep(0.001)
+
+
+def _admit(job: Job, detach: bool) -> tuple[Plan, Ticket, int, Record]:
+    real = Store(paths.state_dir())
+    try:
+        return _enter(job, real, None)
+    except OSError as error:
+        reason = f"Runs cannot be stored in {real.root}: {error.strerror}."
+    fix = "Free some space there, or set XDG_STATE_HOME to a writable folder."
+    if detach:
+        raise Problem("store", f"{reason} A detached run needs the store.", fix)
+    try:
+        return _enter(job, records.temporary_store(), reason)
+    except OSError:
+        raise Problem("store", f"{reason} Nor can the temporary folder take them.", fix) from None
+
+
+def _enter(job: Job, target: Store, fault: str | None) -> tuple[Plan, Ticket, int, Record]:
+    run_id = records.new_run_id()
+    plan = planner.plan(job, target, run_id)
+    if fault and plan.worktree:
+        raise Problem("store", f"{fault} A worktree needs the store.", "Set XDG_STATE_HOME to a writable folder.")
+    if fault:
+        plan.warnings.append(f"{fault} This one is kept only until ask-codex exits.")
+    workspace = encodable(str(project.workspace_of(plan.origin)))
+    opening = report.opening(plan, run_id)
+    record = Record(format=FORMAT, title=plan.title, workspace=workspace, worktree=plan.worktree, result=opening)
+    run, lock = target.create(run_id, record, job.model_dump_json(exclude_defaults=True).encode())
+    try:
+        continues = plan.continued.session_id if plan.continued else None
+        return plan, queue.take(run, continues, forks=plan.resumed_id is None), lock, record
+    except (Problem, OSError):
+        os.close(lock)
+        shutil.rmtree(run.folder, ignore_errors=True)
+        (target.index_of(workspace) / run_id).unlink(missing_ok=True)
+        raise
+
+
+def _hand_over(run: Run, lock: int) -> Handle:
+    try:
+        helper.start_detached(["run", "--adopt", f"{run.id}:{lock}"], lock)
+    finally:
+        os.close(lock)
+    return Handle(run)

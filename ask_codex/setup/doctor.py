@@ -1,0 +1,192 @@
+"""Checking the set-up. Each finding that is not fine has a fix beside it, and none holds a secret."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from ask_codex.codex import binary, catalog, hooks, personas
+from ask_codex.codex import settings as codex_settings
+from ask_codex.codex.binary import Binary
+from ask_codex.codex.command import overrides
+from ask_codex.codex.failures import SANDBOX_REMEDIES
+from ask_codex.codex.settings import command_of, starts_us
+from ask_codex.model.base import Model
+from ask_codex.model.errors import Problem
+from ask_codex.model.loose import table
+from ask_codex.model.settings import Settings
+from ask_codex.model.text import encodable, one_line, some
+from ask_codex.plan import config
+from ask_codex.setup.install.clients import CLIENTS, NAME
+from ask_codex.system import paths
+from ask_codex.system.helper import capture, on_path
+
+Status = Literal["ok", "note", "warning", "fault"]
+Findings = Iterator[tuple[Status, str, str]]  # with the message and the fix
+
+_SECONDS = 10
+
+
+class Check(Model):
+    name: str
+    status: Status
+    message: str
+    fix: str = ""
+
+
+def examine(cwd: Path) -> list[Check]:
+    steps: list[tuple[str, Callable[[], Findings]]] = [("codex", _codex)]
+    try:
+        program = binary.find()
+        theirs = codex_settings.load(program, cwd)
+        steps += [
+            ("capabilities", partial(_capabilities, program)),
+            ("sign-in", partial(_sign_in, program, theirs)),
+            ("sandbox", partial(_sandbox, program)),
+            ("hooks", partial(_hooks, program, theirs, cwd)),
+        ]
+    except Problem as problem:
+        if problem.kind != "codex_missing":
+            steps.append(("codex config", partial(_failed, problem)))
+    steps += [("git", _git), ("store", _store)]
+    steps += [("settings", partial(_settings_file, file, cwd)) for file in config.files(cwd) if os.path.lexists(file)]
+    steps += [("persona", partial(_persona, file)) for file in personas.files(cwd).values()]
+    steps += [(f"client {name}", partial(_registration, name)) for name in CLIENTS]
+    for model in (Check, catalog.Catalog, Settings, personas.Persona, hooks.Hook):
+        model.model_rebuild()
+    with ThreadPoolExecutor(8) as pool:
+        return [check for checks in pool.map(lambda step: _run(*step), steps) for check in checks]
+
+
+def _run(name: str, step: Callable[[], Findings]) -> list[Check]:
+    found: list[tuple[Status, str, str]] = []
+    try:
+        found.extend(step())
+    except Problem as problem:
+        found.extend(_failed(problem))
+    except OSError as error:
+        found.append(("fault", f"{error}.", "Check that file."))
+    return [Check(name=name, status=status, message=encodable(text), fix=encodable(fix)) for status, text, fix in found]
+
+
+def _failed(problem: Problem) -> Findings:
+    yield "fault", problem.message, problem.fix
+
+
+def _codex() -> Findings:
+    program = binary.find()
+    offers = catalog.load(program)
+    offers.require_recent()
+    if offers.version:
+        yield "ok", f"{offers.version} at {program.path} (from {program.origin})", ""
+    else:
+        yield "fault", f"{program.path} does not say which Codex it is.", binary.INSTALL
+
+
+def _capabilities(program: Binary) -> Findings:
+    offers = catalog.load(program)
+    usage = offers.exec_words
+    has = {
+        "follow-ups": "resume" in usage,
+        "fork": "fork" in usage,
+        "review": "review" in usage,
+        "structured output": "--output-schema" in usage,
+        "images": "--image" in usage,
+        "hooks": "hooks" in offers.features,
+        "model catalog": bool(offers.models),
+    }
+    if any(has.values()):
+        yield "ok", ", ".join(name for name in has if has[name]), ""
+    if not all(has.values()):
+        yield "warning", f"This Codex lacks: {', '.join(name for name in has if not has[name])}.", catalog.UPGRADE
+
+
+def _sign_in(program: Binary, theirs: codex_settings.CodexSettings) -> Findings:
+    env, name = program.environment(), theirs.text("model_provider") or "openai"
+    provider = table(theirs.effective, "model_providers", name)
+    if (variable := provider.get("env_key")) and not env.get(str(variable)):
+        # People do paste the key itself where its variable's name belongs.
+        shown = variable if str(variable).isidentifier() and str(variable).isupper() else "its env_key"
+        yield "fault", f"The provider {name} needs the variable {shown}, which is not set.", "Export it."
+    elif name != "openai" and not provider.get("requires_openai_auth"):
+        yield "ok", f"the custom provider {name}", ""
+    elif env.get("CODEX_API_KEY"):
+        yield "ok", "an API key in CODEX_API_KEY", ""
+    elif (status := capture([program.path, "login", "status"], seconds=_SECONDS, env=env)).code == 0:
+        yield "ok", "a ChatGPT account" if b"ChatGPT" in status.out + status.err else "a stored credential", ""
+    elif env.get("OPENAI_API_KEY"):
+        yield "ok", "an API key in OPENAI_API_KEY", "If Codex answers 401, export it as CODEX_API_KEY."
+    else:
+        yield "fault", "Codex is not signed in.", "Run `codex login`, or export CODEX_API_KEY."
+
+
+def _sandbox(program: Binary) -> Findings:
+    argv = [program.path, "sandbox", *overrides({"default_permissions": ":read-only"}), "--", "true"]
+    done = capture(argv, seconds=_SECONDS, env=program.environment())
+    if done.code:
+        said = done.err.decode(errors="replace").partition("Stack backtrace:")[0].strip().rpartition("\n")[2]
+        yield "fault", f"The sandbox cannot start: {one_line(said, 200)}", SANDBOX_REMEDIES
+    else:
+        yield "ok", "it starts", ""
+
+
+def _hooks(program: Binary, theirs: codex_settings.CodexSettings, cwd: Path) -> Findings:
+    settings = config.own_or_default()
+    if settings.hooks == "off":
+        yield "note", "turned off by the hooks setting", "`ask-codex config set hooks on` turns them on."
+    elif hooks.may_exist(theirs) and (skipped := hooks.warnings(program, theirs, cwd, settings.trusted_hooks)):
+        yield from (("warning", warning, "Trust it, or remove it.") for warning in skipped)
+    else:
+        yield "ok", "none would be skipped", ""
+
+
+def _git() -> Findings:
+    if found := on_path("git"):
+        yield "ok", found, ""
+    else:
+        yield "warning", "git was not found, so there are no diffs, worktrees or reviews.", "Install git."
+
+
+def _store() -> Findings:
+    root = paths.state_dir()
+    nearest = next(folder for folder in (root, *root.parents) if os.path.exists(folder))
+    if nearest.is_dir() and os.access(nearest, os.W_OK):
+        yield "ok", str(root), ""
+    else:
+        yield "warning", f"Runs cannot be stored in {root}.", "Set XDG_STATE_HOME to a writable folder."
+
+
+def _settings_file(file: Path, cwd: Path) -> Findings:
+    warnings = config.check(file, cwd)
+    yield from (("warning", warning, "Correct or remove that key.") for warning in warnings)
+    if not warnings:
+        yield "ok", str(file), ""
+
+
+def _persona(file: Path) -> Findings:
+    if ignored := personas.read(file).ignored_keys:
+        yield "warning", f"{file}: ask-codex does not use {some(ignored)}.", "Check the spelling, or remove it."
+    else:
+        yield "ok", str(file), ""
+
+
+def _registration(name: str) -> Findings:
+    client, fix = CLIENTS[name], f"Run `ask-codex install {name}`."
+    ours = [table(entry) for key, entry in client.entries().items() if key == NAME or starts_us(table(entry))]
+    if not ours and client.program():
+        yield "note", f"not registered with {client.title}", fix
+    for entry in ours:
+        command = command_of(entry)
+        if not command or not shutil.which(command[0]):
+            yield "fault", f"{client.file()} starts {''.join(command[:1])}, which does not exist.", fix
+        elif not os.path.isabs(command[0]):
+            yield "warning", f"{client.file()} starts {command[0]}, which a desktop app's PATH may lack.", fix
+        elif lacking := [
+            key for key, value in client.wanted(command, entry).items() if value and entry.get(key) != value
+        ]:
+            yield "warning", f"The entry in {client.file()} lacks {', '.join(lacking)}.", fix
+        else:
+            yield "ok", f"registered in {client.file()}", ""

@@ -1,0 +1,140 @@
+"""The queue, shared by every process that uses a store.
+
+Each live run has a ticket named `NUMBER.RUN.SESSION` in `active/`. A run may start when no earlier ticket is for its
+session, and the earlier ones are for fewer than `maxConcurrent` sessions.
+"""
+
+import json
+import os
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ask_codex.model.errors import Problem
+from ask_codex.store.records import Run, Store
+from ask_codex.system import disk, paths
+from ask_codex.system.disk import locked, names_in
+
+MAX_LIVE_RUNS = 200
+POLL_SECONDS = 0.01
+
+
+class Claim(NamedTuple):
+    cwd: str
+    writes: list[str]
+    placeholders: list[str]
+
+
+@dataclass
+class Ticket:
+    run: Run
+    number: int
+    session: str  # until a run has a session of its own, `PARENT~RUN`
+
+    @property
+    def path(self) -> Path:
+        return self.run.store.root / "active" / f"{self.number}.{self.run.id}.{self.session}"
+
+    def name_session(self, session_id: str) -> None:
+        if self.session != session_id:
+            before, self.session = self.path, session_id
+            with locked(before.parent):
+                before.rename(self.path)
+
+    def announce(self, cwd: Path, writes: list[Path], placeholders: list[str]) -> None:
+        """Say where this run works. Each says so before it looks, so of two that overlap one sees the other."""
+        claim = Claim(str(cwd), [*map(str, writes)], placeholders)
+        with open(os.open(self.path, os.O_WRONLY), "w") as file:
+            file.write(json.dumps(claim))
+
+    def claim(self) -> Claim:
+        with suppress(OSError, ValueError, TypeError):
+            return Claim(*json.loads(self.path.read_bytes()))
+        return Claim("", [], [])
+
+    def release(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
+
+
+def tickets(store: Store) -> list[Ticket]:
+    fields = (name.split(".") for name in names_in(store.root / "active"))
+    return [Ticket(Run(store, f[1]), int(f[0]), f[2]) for f in fields if len(f) == 3 and f[0].isdecimal()]
+
+
+def living(candidates: list[Ticket]) -> list[Ticket]:
+    """The tickets of dead owners are dropped on the way."""
+    found = []
+    for ticket in candidates:
+        if ticket.run.alive:
+            found.append(ticket)
+        else:
+            ticket.release()
+    return found
+
+
+def take(run: Run, continues: str | None, *, forks: bool) -> Ticket:
+    """A fork waits for its parent's turn to end, but is a session of its own."""
+    session = continues if continues and not forks else f"{continues or ''}~{run.id}"
+    folder = run.store.root / "active"
+    disk.private_folder(folder)
+    with locked(folder):
+        others = tickets(run.store)
+        if len(others) >= MAX_LIVE_RUNS and len(living(others)) >= MAX_LIVE_RUNS:
+            message = f"The queue is full: {MAX_LIVE_RUNS} runs are running or waiting."
+            raise Problem("busy", message, "Wait for some to end, or cancel some.")
+        ticket = Ticket(run, max((other.number for other in others), default=0) + 1, session)
+        ticket.path.touch(0o600)
+    return ticket
+
+
+class _Line:
+    """One look at the queue, which all of this process's waiting runs share: a look each would take quadratic time."""
+
+    def __init__(self) -> None:
+        self._ahead: dict[str, tuple[int, int]] = {}
+        self._looked_at = self._checked_at = 0.0
+
+    def ahead_of(self, run: Run) -> tuple[int, int]:
+        """How many earlier tickets are for this run's session, and how many sessions come before it."""
+        now = time.monotonic()
+        if run.id not in self._ahead or now - self._looked_at > POLL_SECONDS / 2:
+            found = sorted(tickets(run.store), key=lambda ticket: ticket.number)
+            # Trying every owner's lock is the costly part, and only a crash makes it matter.
+            if len(found) > 1 and now - self._checked_at > 1:
+                found, self._checked_at = living(found), now
+            turns: Counter[str] = Counter()
+            self._ahead, self._looked_at = {}, now
+            for ticket in found:
+                self._ahead[ticket.run.id] = (turns[ticket.session.partition("~")[0]], len(turns))
+                turns[ticket.session] += 1
+        return self._ahead.get(run.id, (0, 0))
+
+
+_line = _Line()
+
+
+def obstacle(run: Run, max_concurrent: int) -> tuple[str, int] | None:
+    """Why a run must wait, if it must, and its place in line."""
+    turns, sessions = _line.ahead_of(run)
+    if turns:
+        return "queued: waiting for this session's earlier turn", turns
+    place = sessions - max_concurrent + 1
+    return (f"queued: number {place} in line (maxConcurrent is {max_concurrent})", place) if place > 0 else None
+
+
+def overlapping(ticket: Ticket, writes: list[Path]) -> list[Ticket]:
+    """The other live runs that write where this one does."""
+
+    def shares(other: Ticket) -> bool:
+        theirs = other.claim().writes
+        return any(paths.inside(a, b) or paths.inside(b, a) for a in writes for b in theirs)
+
+    return living([other for other in tickets(ticket.run.store) if other.run.id != ticket.run.id and shares(other)])
+
+
+def working_in(store: Store, folder: Path) -> list[Ticket]:
+    return living([ticket for ticket in tickets(store) if paths.inside(ticket.claim().cwd, folder)])

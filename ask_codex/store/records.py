@@ -1,0 +1,207 @@
+"""The run store: one folder for each run, shared by every server and the CLI through files and locks alone.
+
+A run is alive exactly while some process holds the lock on its request file, so a crash needs no repair.
+"""
+
+import fcntl
+import functools
+import hashlib
+import os
+import re
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from ask_codex.model.base import Model
+from ask_codex.model.errors import Problem
+from ask_codex.model.result import Result, Usage
+from ask_codex.model.sandbox import Sandbox
+from ask_codex.model.text import one_line
+from ask_codex.system import disk, paths
+
+FORMAT = 1
+_DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+_RUN_ID = re.compile(r"[0-9a-z]{13}")
+FILES = {"answer": "answer.txt", "diff": "diff.patch", "log": "log.jsonl"}
+
+
+class WorktreeRef(Model):
+    home: str
+    origin: str
+    subfolder: str = "."
+
+
+class Record(Model):
+    format: int
+    title: str
+    workspace: str
+    worktree: WorktreeRef | None = None
+    result: Result  # without its answer, which has a file of its own
+
+
+class SessionNote(Model):
+    """What our last run in a session used, as far as Codex's rollout does not tell."""
+
+    format: Literal[1]
+    cwd: str
+    sandbox: Sandbox
+    model: str | None = None
+    effort: str | None = None
+    network: bool = False
+    folders: list[str] = []
+    worktree: WorktreeRef | None = None
+    rollout_bytes: int = 0  # a turn that starts past this is someone else's
+    usage: Usage | None = None
+    uncounted: Usage | None = None  # a review's tokens, which Codex leaves out of its session's total
+
+
+def _base36(number: int, width: int) -> str:
+    return "".join(_DIGITS[number // 36**place % 36] for place in reversed(range(width)))
+
+
+def new_run_id() -> str:
+    """Nine digits of time in milliseconds, so that ids sort by age, and four of chance."""
+    return _base36(time.time_ns() // 10**6, 9) + _base36(int.from_bytes(os.urandom(4)), 4)
+
+
+def created_at(run_id: str) -> float:
+    return int(run_id[:9], 36) / 1000
+
+
+def is_run_id(name: str) -> bool:
+    return bool(_RUN_ID.fullmatch(name))
+
+
+@dataclass(frozen=True)
+class Run:
+    store: "Store"
+    id: str
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        return self.store.runs / self.id
+
+    @property
+    def scratch(self) -> Path:
+        """For what is needed only while the run lives. No sandbox can write here, as it can in /tmp."""
+        return self.folder / "scratch"
+
+    @property
+    def alive(self) -> bool:
+        return disk.is_locked(f"{self.folder}/request.json")
+
+    def mark(self, name: str) -> None:
+        """Leave word for the run's owner."""
+        (self.folder / name).touch(0o600)
+
+    def is_marked(self, name: str) -> bool:
+        return os.path.exists(f"{self.folder}/{name}")
+
+    def save(self, record: Record) -> None:
+        text = record.model_dump_json(exclude_defaults=True, exclude={"result": {"answer"}})
+        disk.replace_file(self.folder / "record.json", text.encode())
+
+    def load(self) -> Record:
+        record = self._read()
+        # Read again after the look at the lock: the owner may have finished in between.
+        if record.result.status == "running" and not self.alive and (record := self._read()).result.status == "running":
+            fix = "Pass the sessionId to continue." if record.result.session_id else "Start it again."
+            record.result.fail(Problem("crash", "The process that owned this run died before it ended.", fix))
+            record.result.next = None
+        if record.result.worktree == "kept" and record.worktree and not os.path.isdir(record.worktree.home):
+            record.result.worktree = "removed"
+        return record
+
+    def _read(self) -> Record:
+        try:
+            content = (self.folder / "record.json").read_bytes()
+            version = re.match(rb'\s*\{\s*"format": ?(\d+)', content)
+            if version and int(version[1]) > FORMAT:
+                raise Problem("store", f"Run {self.id} was stored by a newer ask-codex.", "Upgrade ask-codex.")
+            return Record.model_validate_json(content)
+        except (OSError, ValidationError):
+            fix = f"What is left of it is in {self.folder}; you may delete that folder."
+            raise Problem("store", f"The record of run {self.id} is damaged.", fix) from None
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @functools.cached_property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    def _key(self, workspace: str | Path) -> str:
+        return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:12]
+
+    def index_of(self, workspace: str | Path) -> Path:
+        return self.root / "workspaces" / self._key(workspace)
+
+    def worktrees_of(self, workspace: str | Path) -> Path:
+        return self.root / "worktrees" / self._key(workspace)
+
+    def create(self, run_id: str, record: Record, request: bytes) -> tuple[Run, int]:
+        """A new run, and the descriptor whose lock keeps it alive."""
+        run, index = Run(self, run_id), self.index_of(record.workspace)
+        disk.private_folder(run.folder)
+        lock = os.open(run.folder / "request.json", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with open(lock, "wb", closefd=False) as file:
+                file.write(request)
+            run.save(record)
+            disk.private_folder(index)
+            (index / run_id).touch(0o600)
+        except OSError:
+            os.close(lock)
+            shutil.rmtree(run.folder, ignore_errors=True)
+            raise
+        return run, lock
+
+    def note(self, session_id: str) -> SessionNote | None:
+        with suppress(OSError, ValidationError):
+            return SessionNote.model_validate_json((self.root / "sessions" / session_id).read_bytes())
+        return None
+
+    def save_note(self, session_id: str, note: SessionNote) -> None:
+        disk.private_folder(self.root / "sessions")
+        disk.replace_file(self.root / "sessions" / session_id, note.model_dump_json(exclude_defaults=True).encode())
+
+
+_stand_by: list[Store] = []
+
+
+def stores() -> list[Store]:
+    """The real store, and this process's temporary one if it has needed one."""
+    return [Store(paths.state_dir()), *_stand_by]
+
+
+def temporary_store() -> Store:
+    import tempfile
+
+    from ask_codex.system import watchdog
+
+    if not _stand_by:
+        _stand_by.append(Store(paths.real(tempfile.mkdtemp(prefix="ask-codex-"))))
+        watchdog.remove_at_exit(str(_stand_by[0].root))
+    return _stand_by[0]
+
+
+def find(run_id: str) -> Run:
+    fix = "List the runs to find the right id."
+    if not is_run_id(run_id.lower()):
+        raise Problem("input", f"{one_line(run_id, 60)} is not a runId (13 letters and digits).", fix)
+    for store in stores():
+        if os.path.isdir(store.runs / run_id.lower()):
+            return Run(store, run_id.lower())
+    raise Problem("input", f"There is no run {run_id}; it may have been pruned.", fix)
+
+
+def find_note(session_id: str) -> SessionNote | None:
+    return next(filter(None, (store.note(session_id) for store in reversed(stores()))), None)

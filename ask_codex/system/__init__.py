@@ -1,0 +1,1 @@
+"""Processes, locks and files. Nothing outside this package starts a program."""

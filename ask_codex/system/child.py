@@ -1,0 +1,169 @@
+"""The running Codex: its pipes, its exit and its end.
+
+Built on Popen and not on anyio's process, which is killed with its event loop: Codex must be able to finish its
+shutdown after the CLI has printed the answer and left.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from ask_codex.system import stop, watchdog
+
+MAX_LINE_BYTES = 16 << 20
+_STDERR_BYTES = 64 << 10
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def _adopt_orphans() -> Callable[[], object] | None:
+    """Make Codex the parent of whatever its commands abandon, so that no double fork hides from a stop."""
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+class Child:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        run_id: str,
+        placeholders: list[str],
+        scratch: Path,
+        sandboxed: bool,
+    ) -> None:
+        self._run_id = run_id
+        self._placeholders, self._scratch = placeholders, scratch
+        self.skipped_lines = 0
+        # A nameless file never fills like a pipe, and still takes writes when we are gone.
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
+        try:
+            self._process = subprocess.Popen(
+                argv,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._stderr,
+                cwd=cwd,
+                env={**env, stop.MARKER: run_id},
+                start_new_session=True,
+                # A sandbox has a process namespace of its own, and needs no such help.
+                preexec_fn=None if sandboxed else _adopt_orphans(),
+            )
+        except OSError:
+            self._stderr.close()
+            raise
+        assert self._process.stdin and self._process.stdout
+        self._stdin, self._stdout = self._process.stdin, self._process.stdout
+        os.set_blocking(self._stdin.fileno(), False)
+        os.set_blocking(self._stdout.fileno(), False)
+        watchdog.guard(self._process.pid, run_id, placeholders, scratch)
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.poll()
+
+    @property
+    def closed(self) -> bool:
+        return self._stderr.closed
+
+    async def feed(self, data: bytes) -> None:
+        rest = memoryview(data)
+        with suppress(BrokenPipeError):
+            while rest:
+                try:
+                    rest = rest[os.write(self._stdin.fileno(), rest) :]
+                except BlockingIOError:
+                    await anyio.wait_writable(self._stdin.fileno())
+        self._stdin.close()
+
+    async def read_lines(self, take: Callable[[bytes], bool]) -> None:
+        """Pass each line of stdout to `take`, until it returns True or the output ends."""
+        pending, too_long = bytearray(), False
+        while chunk := await self._read():
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                pending += end
+                line = bytes(pending)
+                pending.clear()
+                if too_long:
+                    too_long = False
+                    self.skipped_lines += 1
+                elif take(line):
+                    return
+            pending += rest
+            if len(pending) > MAX_LINE_BYTES:
+                pending.clear()
+                too_long = True
+        if pending and not too_long:
+            take(bytes(pending))
+
+    async def _read(self) -> bytes:
+        while True:
+            with anyio.move_on_after(0.2):
+                await anyio.wait_readable(self._stdout.fileno())
+            # A grandchild can hold the pipe open after Codex has died.
+            exited = self.exit_code is not None
+            try:
+                return os.read(self._stdout.fileno(), 1 << 16)
+            except BlockingIOError:
+                if exited:
+                    return b""
+
+    def stderr(self) -> str:
+        """The start and the end of what Codex printed there."""
+        fd = self._stderr.fileno()
+        tail = max(_STDERR_BYTES, os.fstat(fd).st_size - _STDERR_BYTES)
+        return (os.pread(fd, _STDERR_BYTES, 0) + os.pread(fd, _STDERR_BYTES, tail)).decode(errors="replace")
+
+    async def wait(self, seconds: float) -> None:
+        with anyio.move_on_after(seconds):
+            pause = 0.005
+            while self.exit_code is None:
+                await anyio.sleep(pause)
+                pause = min(pause * 2, 0.1)
+
+    async def stop(self) -> None:
+        await self._blocking(stop.stop_tree, self._process.pid, self._run_id)
+        await self.wait(stop.STEP_SECONDS)
+
+    async def stop_commands(self, session_id: str) -> None:
+        await self._blocking(stop.stop_commands, self._process.pid, self._run_id, session_id)
+
+    async def _blocking(self, step: Callable[..., None], *arguments: object) -> None:
+        def then_sweep() -> None:
+            step(*arguments)
+            stop.sweep(self._placeholders)
+
+        # A limiter of its own, so that a stop never waits for a free worker thread.
+        await anyio.to_thread.run_sync(then_sweep, limiter=anyio.CapacityLimiter(1))
+
+    def let_finish(self) -> None:
+        """The turn is over: from now on our death is no reason to cut Codex's own shutdown short."""
+        watchdog.guard(self._process.pid, self._run_id, self._placeholders, self._scratch, turn_ended=True)
+
+    async def reap(self) -> None:
+        if self.closed:
+            return
+        await self.wait(stop.LINGER_SECONDS)
+        if self.exit_code is None:
+            await self.stop()
+        elif any(map(os.path.isdir, self._placeholders)):
+            await anyio.to_thread.run_sync(stop.sweep, self._placeholders)
+        self.close()
+
+    def close(self) -> None:
+        watchdog.release(self._process.pid)
+        for file in (self._stdin, self._stdout, self._stderr):
+            file.close()

@@ -1,0 +1,55 @@
+"""Where ask-codex keeps things, and how paths compare."""
+
+import fnmatch
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ask_codex.model.errors import Problem
+
+
+def _xdg(variable: str, default: str) -> Path:
+    value = os.environ.get(variable, "")
+    return Path(value) if os.path.isabs(value) else Path.home() / default
+
+
+def config_home() -> Path:
+    return _xdg("XDG_CONFIG_HOME", ".config")
+
+
+def user_config() -> Path:
+    return config_home() / "ask-codex" / "config.json"
+
+
+def pi_config() -> Path:
+    return Path.home() / ".pi" / "agent" / "ask-codex.json"
+
+
+def state_dir() -> Path:
+    return real(_xdg("XDG_STATE_HOME", ".local/state") / "ask-codex")
+
+
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def inside(path: str | Path, folder: str | Path) -> bool:
+    """Whether one absolute path is, or lies below, another. Several times faster than pathlib's answer."""
+    return f"{path}/".startswith(f"{str(folder).rstrip('/')}/")
+
+
+def existing_folder(given: str | Path | None, argument: str = "cwd", base: Path | None = None) -> Path:
+    try:
+        folder = real(os.path.join(base or "", os.path.expanduser(given or ".")))
+    except FileNotFoundError:
+        raise Problem("input", "The folder that ask-codex started in is gone.", "Pass an absolute cwd.") from None
+    if not os.path.isdir(folder):
+        what = "is not a folder" if os.path.exists(folder) else "does not exist"
+        raise Problem("input", f"{argument} {folder} {what}.", f"Pass an existing folder as {argument}.")
+    return folder
+
+
+def is_denied(path: Path, denied: Iterable[str]) -> bool:
+    ancestry = [str(place) for place in (path, *path.parents)]
+    patterns = (form for pattern in denied for form in (pattern, pattern.replace("/**/", "/")))
+    return any(pattern in ancestry or fnmatch.filter(ancestry, pattern) for pattern in patterns)

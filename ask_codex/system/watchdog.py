@@ -1,0 +1,54 @@
+"""A shell that outlives us and cleans up if we die, even by SIGKILL.
+
+It keeps the last line that we wrote to its pipe, and acts on it when the pipe closes.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from ask_codex.system import stop
+
+_SCRIPT = 'duties=$(tail -n 1); [ -z "$duties" ] || printf %s "$duties" | exec "$0" -I -S "$1"'
+_lock = threading.Lock()
+_runs: dict[int, tuple[int, str, bool, list[str], str]] = {}
+_folders: set[str] = set()
+_shell: subprocess.Popen[bytes] | None = None
+
+
+def guard(pid: int, run_id: str, placeholders: list[str], scratch: Path, *, turn_ended: bool = False) -> None:
+    _runs[pid] = (pid, run_id, turn_ended, placeholders, str(scratch))
+    _publish()
+
+
+def release(pid: int) -> None:
+    _runs.pop(pid, None)
+    _publish()
+
+
+def remove_at_exit(folder: str) -> None:
+    _folders.add(folder)
+    _publish()
+
+
+def _publish() -> None:
+    global _shell
+    with _lock, suppress(BrokenPipeError):
+        if _shell is None or _shell.poll() is not None:
+            _shell = subprocess.Popen(
+                ["/bin/sh", "-c", _SCRIPT, sys.executable, stop.__file__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={**os.environ, "PATH": os.defpath + os.pathsep + os.environ.get("PATH", "")},
+                start_new_session=True,
+            )
+        duties = {"runs": list(_runs.values()), "folders": list(_folders)}
+        assert _shell.stdin
+        _shell.stdin.write((json.dumps(duties) if any(duties.values()) else "").encode() + b"\n")
+        _shell.stdin.flush()

@@ -1,0 +1,1 @@
+"""How both doors word a result."""
