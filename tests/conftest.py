@@ -1,4 +1,5 @@
 import os
+import sys
 from contextlib import asynccontextmanager
 
 import pytest
@@ -82,3 +83,8 @@ def package_env():
     """What an installer needs to reach the package index."""
     wanted = ("PATH", "SSL_", "UV_INDEX", "UV_DEFAULT_INDEX", "HTTP", "NO_PROXY")
     return {name: value for name, value in os.environ.items() if name.upper().startswith(wanted)}
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("needs Linux's namespaces or /proc")

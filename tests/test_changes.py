@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 import pytest
@@ -146,9 +147,11 @@ async def test_a_link_in_place_of_a_folder_does_not_lead_the_diff_outside(world,
     assert "PRIVATE" not in changed.diff
 
 
-async def test_thousands_of_changes_are_counted_and_the_diff_names_them_all(changed):
+async def test_thousands_of_changes_are_counted_and_the_diff_names_them_all(world, changed):
     assert len(await changed("mkdir many; cd many; seq 2500 | xargs touch")) == 100
     assert changed.reply["otherChangedFiles"] == 2400
+    diff = world.cli("runs", "show", changed.reply["runId"], "diff").stdout
+    assert set(re.findall(r"many/(\d+)", diff)) == {str(number) for number in range(1, 2501)}
 
 
 def test_our_git_runs_no_program_that_a_repository_names(world, model):

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from ask_codex.cli import main
-from ask_codex.model.arguments import Ask, Review
+from ask_codex.model.arguments import Ask, ReviewRequest
 from ask_codex.setup.demo.standin import say, shell, user_text
 from tests.world import ASK_CODEX
 
@@ -60,7 +60,7 @@ def test_exit_statuses(world, model):
         assert world.cli("run", *words).returncode == status, words
 
 
-@pytest.mark.parametrize(("command", "arguments"), [("run", Ask), ("review", Review)])
+@pytest.mark.parametrize(("command", "arguments"), [("run", Ask), ("review", ReviewRequest)])
 def test_every_argument_is_a_flag_and_help_has_examples(world, command, arguments):
     usage = world.cli(command, "--help").stdout
     flags = {"--" + name.replace("_", "-") for name in arguments.model_fields if name != "prompt"}

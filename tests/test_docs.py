@@ -76,11 +76,18 @@ def test_the_readmes_registration_works(project):
 
 def test_the_readmes_output_is_the_demos(world):
     shown = world.cli("demo").stdout.replace("   │ ", "")
+    shown = re.sub(r"[0-9a-f]{8}-[0-9a-f-]{27}", "…", shown)
     assert [block for block in blocks("README.md", "text") if block not in shown] == []
 
 
 def test_the_reference_names_everything():
-    tools = (arguments.Ask, arguments.Review, arguments.RunQuery, arguments.SessionQuery, arguments.SettingsQuery)
+    tools = (
+        arguments.Ask,
+        arguments.ReviewRequest,
+        arguments.RunQuery,
+        arguments.SessionQuery,
+        arguments.SettingsQuery,
+    )
     for page, names in (
         ("tools.md", [name for tool in tools for name in tool.names()]),
         ("tools.md", [field.alias for field in Result.model_fields.values()]),

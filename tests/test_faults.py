@@ -19,6 +19,7 @@ def with_mounts(world, mounts, *words):
     return json.loads(done.stdout)
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("room", ["0", "4k", "12k", "24k", "40k"])
 def test_a_full_disk_under_the_store_costs_only_a_warning(world, model, room):
     world.store.mkdir(parents=True)
@@ -30,6 +31,7 @@ def test_a_full_disk_under_the_store_costs_only_a_warning(world, model, room):
     assert [file["path"] for file in result["changedFiles"]] == ["a.txt"]
 
 
+@pytest.mark.linux
 def test_a_read_only_home(world):
     read_only = f"mount --bind {world.home} {world.home} && mount -o remount,bind,ro {world.home}"
     failed = with_mounts(world, read_only, "run", "hi")
@@ -65,15 +67,17 @@ def test_a_damaged_rollout(world, damage):
     path.write_bytes(path.read_bytes()[:-700] if damage is None else damage)
     result = world.json("run", "again", "--session-id", session)
     assert result["sandbox"] == "read-only" and result["sessionId"] == session
-    assert result.get("answer") == "ok" or result["error"]["kind"] == "session"
-    assert "turns" in world.json("sessions", session)
+    past = world.json("sessions", session)
+    if damage is None:
+        assert result["answer"] == "ok" and [turn["prompt"] for turn in past["turns"]] == ["hi", "again"]
+    else:
+        assert (result["error"]["kind"], past["error"]["kind"]) == ("session", "session")
+        assert "damaged" in past["error"]["message"]
 
 
 def test_a_damaged_state_database_or_index(world, model):
     world.write(world.codex_home / "state_5.sqlite", "junk" * 1000)
-    result = world.json("run", "hi")
-    assert result.get("answer") == "ok" or result["error"]["fix"]
-    (world.codex_home / "state_5.sqlite").unlink()
+    assert world.json("run", "hi")["answer"] == "ok"
     world.write(".git/index", "junk")
     model.on("edit", shell("echo 1 >> a.txt"), say("done"))
     assert [file["path"] for file in world.json("run", "edit")["changedFiles"]] == ["a.txt"]

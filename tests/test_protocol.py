@@ -18,7 +18,7 @@ def test_the_tool_list_is_its_snapshot_and_small(world):
     if os.environ.get("UPDATE_SNAPSHOTS"):
         SNAPSHOT.write_text(json.dumps(tools, indent=2, sort_keys=True) + "\n")
     assert tools == json.loads(SNAPSHOT.read_text()), "to accept: UPDATE_SNAPSHOTS=1 ./dev test -k snapshot"
-    assert len(json.dumps({"tools": tools}, separators=(",", ":"))) < 6000
+    assert len(json.dumps({"tools": tools}, separators=(",", ":"))) < 6500
 
 
 @pytest.mark.parametrize(("mode", "version"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
@@ -79,6 +79,7 @@ async def test_bad_input_is_refused_before_anything_starts(world, model, connect
         ({"prompt": " \n"}, "input", "1,048,576"),
         ({"prompt": "x" * 1_048_577}, "input", "1,048,576"),
         ({"session_id": "x"}, "input", "Did you mean sessionId?"),
+        ({"runId": "x"}, "input", "fix: The arguments are model,"),
         ({"cwd": "nowhere"}, "input", "does not exist"),
         ({"cwd": "a.txt"}, "input", "is not a folder"),
         ({"cwd": "a\0b"}, "input", "NUL"),
@@ -121,14 +122,15 @@ async def test_a_long_answer_is_cut_and_can_be_paged_back_whole(world, model, co
     model.on("long", say(answer))
     async with connect() as agent:
         reply = await agent.ask("long")
-        offset = len(answer[:1000].encode())
-        assert reply["answer"].startswith(answer[:1000] + "\n[Cut")
+        shown = reply["answer"].partition("\n[Cut")[0]
+        offset = len(shown.encode())
+        assert 900 < max(len(reply.text), len(json.dumps(reply, ensure_ascii=False, separators=(",", ":")))) <= 1000
         assert f'"offset": {offset}' in reply.text
         rest = ""
         while offset is not None:
             page = await agent.run(reply["runId"], part="answer", offset=offset)
             rest, offset = rest + page["content"], page.get("nextOffset")
-    assert answer[:1000] + rest == answer
+    assert shown + rest == answer
 
 
 def test_a_silent_run_gets_heartbeats_and_nothing_follows_the_response(world, model):

@@ -3,12 +3,13 @@ import json
 from ask_codex.setup.demo.standin import patch, say, shell, user_text
 
 
-def verdict(world):
+def verdict(world, more=0):
     def finding(title, priority, name, start, end):
         place = {"absolute_file_path": str(world.repo / name), "line_range": {"start": start, "end": end}}
         return {"title": title, "body": "Why.", "confidence_score": 0.9, "priority": priority, "code_location": place}
 
     findings = [finding("Minor", 2, "b.txt", 1, 1), finding("Grave", 0, "sub/c.txt", 2, 3)]
+    findings += [finding(f"A further finding, number {n}", 3, "b.txt", 1, 1) for n in range(more)]
     overall = {
         "overall_correctness": "patch is incorrect",
         "overall_explanation": "Two bugs.",

@@ -4,11 +4,11 @@ import os
 import shutil
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from ask_codex.server import clients
+from ask_codex.model.caller import Caller
+from ask_codex.server import limits
 from ask_codex.setup.demo.standin import say, shell
 from ask_codex.store import queue, records
 from tests.wire import Wire
@@ -20,9 +20,7 @@ def gate(world):
     """Scripts a task that runs until the test opens its gate."""
 
     def close(cue, then="true"):
-        world.model.on(
-            cue, shell(f"until [ -e {world.outside}/{cue} ]; do sleep .05; done; {then}"), say(f"{cue} done")
-        )
+        world.model.on(cue, shell(f"{world.gate(cue)}; {then}"), say(f"{cue} done"))
         return (world.outside / cue).touch
 
     return close
@@ -74,8 +72,7 @@ async def test_waiting_on_several_returns_the_first_and_another_server_can_cance
     ],
 )
 def test_the_default_wait_ends_before_a_fixed_limit(name, meta, seconds):
-    session = SimpleNamespace(client_params=SimpleNamespace(client_info=SimpleNamespace(name=name)))
-    assert clients.seconds_allowed(SimpleNamespace(session=session, meta=meta)) == seconds
+    assert limits.seconds_allowed(Caller(name, meta)) == seconds
 
 
 async def test_the_wait_setting_applies(world, connect, gate):
@@ -152,7 +149,12 @@ async def test_bad_ids_and_damaged_records_get_clear_errors(world, connect):
         damaged, newer, sound = [(await agent.ask("hi"))["runId"] for _ in range(3)]
         (world.store / "runs" / damaged / "record.json").write_text('{"format": 1, "tit')
         (world.store / "runs" / newer / "record.json").write_text('{"format": 99}')
-        for run_id, words in {"../../x": "not a runId", "0" * 13: "no run", damaged: "damaged", newer: "newer"}.items():
+        for run_id, words in {
+            "../../x": "not a run's id",
+            "0" * 13: "no run",
+            damaged: "damaged",
+            newer: "newer",
+        }.items():
             for arguments in ({}, {"part": "log"}, {"action": "cancel"}, {"action": "discard"}):
                 reply = await agent.run(run_id, **arguments)
                 assert reply.is_error and words in reply["error"]["message"]

@@ -95,6 +95,7 @@ async def test_what_a_finished_turn_left_running_is_ended(world, model, connect,
         until(lambda: world.litter() == [".agents"], STOP_SECONDS)
 
 
+@pytest.mark.linux
 def test_stopping_one_run_does_not_lift_anothers_protection(world, model):
     model.on("first", shell("sleep 60"))
     wait = f"touch ready; until [ -e {world.outside}/go ]; do sleep .05; done"

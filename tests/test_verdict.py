@@ -34,7 +34,7 @@ async def test_api_errors_get_a_kind_a_sentence_and_a_fix(model, connect):
         (401, "Incorrect API key provided", "auth", "codex login"),
         (400, "The 'x' model is not supported when using Codex with a ChatGPT account.", "model", "gpt-"),
         (429, "Slow down", "rate_limit", "Wait"),
-        (400, "Something else", "api", "again"),
+        (400, "Something else", "api", "To go on"),
     ]
     async with connect() as agent:
         for status, words, kind, fix in cases:
@@ -177,9 +177,9 @@ async def test_harmless_refusals_are_only_listed(world, model, connect):
             assert command in reply["refused"][0]
 
 
+@pytest.mark.linux
 async def test_a_sandbox_that_cannot_start_is_named_with_both_remedies(world, model, connect):
-    limit = "echo 0 > /proc/sys/user/max_user_namespaces"
-    world.wrap_codex(f"""exec unshare -Ur sh -c '{limit}; exec "$0" "$@"' $CODEX "$@" """)
+    world.without_user_namespaces()
     async with connect() as agent:
         for attempt in (shell("touch f"), exec_script("touch f")):
             model.on("go", attempt, say("done"))

@@ -40,7 +40,7 @@ class World:
         self.model = StandIn(record=record).__enter__()
         self.env = {
             "HOME": str(self.home),
-            "PATH": "/usr/bin:/bin",
+            "PATH": os.environ.get("TEST_PATH", "/usr/bin:/bin"),
             "LANG": "C.UTF-8",
             "TMPDIR": str(self.tmp),
             "CODEX_BIN": CODEX,
@@ -112,18 +112,31 @@ class World:
         """Put a shell script before the real Codex, which it knows as $CODEX."""
         self.env["CODEX_BIN"] = str(self.write(self.root / "wrapped", f"#!/bin/sh\nCODEX={CODEX}\n{script}\n", 0o755))
 
-    def fake_codex(self, *lines, then=""):
+    def without_user_namespaces(self):
+        limit = "echo 0 > /proc/sys/user/max_user_namespaces"
+        self.wrap_codex(f"""exec unshare -Ur sh -c '{limit}; exec "$0" "$@"' $CODEX "$@" """)
+
+    def fake_codex(self, *lines, first="", then=""):
         """For faults that the real Codex cannot be made to show."""
         text = "".join(f"{line if isinstance(line, str) else json.dumps(line, ensure_ascii=False)}\n" for line in lines)
         events = self.write(self.root / "events", text)
         self.wrap_codex(
-            f'[ "$1" = exec ] && [ "$2" != --help ] || exec $CODEX "$@"\ncat >/dev/null\ncat {events}\n{then}'
+            f'[ "$1" = exec ] && [ "$2" != --help ] || exec $CODEX "$@"\ncat >/dev/null\n{first}\ncat {events}\n{then}'
         )
 
     def idle_mcp_server(self):
         """A config.toml entry for a server that starts at once and offers nothing."""
-        script = Path(__file__).with_name("idle_server.py")
+        script = Path(__file__).with_name("tool_server.py")
         return f'[mcp_servers.idle]\ncommand = "{sys.executable}"\nargs = ["-IS", "{script}"]\n'
+
+    def mcp_server_with_tools(self):
+        """The same, named `tools`. Each tool that is called leaves a file of its name in `outside`."""
+        entry = self.idle_mcp_server().replace(".idle", ".tools").replace('"]\n', f'", "{self.outside}"]\n')
+        return f"{entry}required = true\n"
+
+    def gate(self, name="go"):
+        """A command that waits until the test makes this file in `outside`."""
+        return f"until [ -e {self.outside}/{name} ]; do sleep .05; done"
 
     def find(self, name):
         """Every file of this name. Not rglob, which fails when a live Codex removes a folder under it."""
@@ -135,6 +148,10 @@ class World:
     def processes(self):
         """The command line of each live process that was started in this world, by its id."""
         found = {}
+        if sys.platform == "darwin":
+            listings = (subprocess.getoutput(f"ps {flags} -o pid=,command=") for flags in ("-axww", "-axEww"))
+            commands, whole = (dict(row.split(None, 1) for row in listing.splitlines()) for listing in listings)
+            return {int(pid): f"{line} " for pid, line in commands.items() if f"HOME={self.home}" in whole.get(pid, "")}
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             with suppress(OSError):
                 command = Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" ").decode(errors="replace")

@@ -11,12 +11,12 @@ from contextlib import suppress
 
 import anyio
 
+from ask_codex.api import Engine
 from ask_codex.cli.output import is_terminal, paint
+from ask_codex.model.caller import Progress
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Result
 from ask_codex.model.text import harmless
-from ask_codex.run.service import Service
-from ask_codex.run.waiting import Progress
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -60,13 +60,13 @@ def _write(text: str) -> None:
         print(text, end="", file=sys.stderr, flush=True)
 
 
-def attend(work: Callable[[Service, Progress], Awaitable[Result]], *, owns_run: bool) -> Result:
+def attend(work: Callable[[Engine, Progress], Awaitable[Result]], *, owns_run: bool) -> Result:
     """Do the work. A signal stops a run that is ours to stop, and otherwise only the waiting."""
 
-    async def interrupt(signals: AsyncIterator[signal.Signals], service: Service, waiting: anyio.CancelScope) -> None:
+    async def interrupt(signals: AsyncIterator[signal.Signals], engine: Engine, waiting: anyio.CancelScope) -> None:
         async for _ in signals:
             if owns_run:
-                service.interrupt()
+                engine.interrupt()
             else:
                 waiting.cancel()
 
@@ -74,14 +74,14 @@ def attend(work: Callable[[Service, Progress], Awaitable[Result]], *, owns_run: 
         outcome: Result | Problem | OSError | None = None
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
             async with anyio.create_task_group() as tasks:
-                service = Service(tasks)
+                engine = Engine(tasks)
                 with anyio.CancelScope() as waiting:
-                    tasks.start_soon(interrupt, signals, service, waiting)
+                    tasks.start_soon(interrupt, signals, engine, waiting)
                     try:
-                        outcome = await work(service, status.say)
+                        outcome = await work(engine, status.say)
                     except (Problem, OSError) as error:
                         outcome = error
-                await service.shut_down()
+                await engine.shut_down()
                 tasks.cancel_scope.cancel()
         return outcome
 

@@ -12,11 +12,11 @@ from ask_codex import __version__
 
 _COMMANDS = {
     "serve": ("serve", "serve MCP on stdio (the default when stdin is not a terminal)"),
-    "run": ("turns", "give Codex a task"),
-    "review": ("turns", "have Codex review uncommitted work, a branch or a commit"),
+    "run": ("run", "give Codex a task"),
+    "review": ("run", "have Codex review uncommitted work, a branch or a commit"),
     "runs": ("runs", "list runs; show, wait for or cancel one; apply or discard its worktree"),
     "sessions": ("sessions", "list this workspace's Codex sessions, or show one's turns"),
-    "config": ("settings", "choose the defaults, set one, or trust hooks"),
+    "config": ("config", "choose the defaults, set one, or trust hooks"),
     "doctor": ("doctor", "check the set-up, with a fix for each fault"),
     "install": ("install", "register the server with an MCP client"),
     "demo": ("demo", "see it work, with a scripted model and no account"),
@@ -40,7 +40,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             name, help=summary, description=summary, formatter_class=style, allow_abbrev=False
         )
         if name == chosen:
-            getattr(importlib.import_module(f"ask_codex.cli.{module}"), f"define_{name}")(command)
+            getattr(importlib.import_module(f"ask_codex.cli.{module}_command"), f"define_{name}")(command)
     return parser
 
 

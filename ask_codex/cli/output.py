@@ -10,7 +10,7 @@ from typing import TextIO
 
 from ask_codex.model.result import Result
 from ask_codex.model.text import harmless, one_line
-from ask_codex.wording import results
+from ask_codex.wording import receipt
 
 _COLOURS = {"bad": "1;31", "odd": "33", "good": "32", "dim": "2", "strong": "1"}
 _EXIT_STATUS = {"completed": 0, "running": 0, "timeout": 124, "cancelled": 130}
@@ -54,16 +54,16 @@ def print_table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
 
 def show_result(result: Result, *, as_json: bool) -> int:
     """Print a result, and return the exit status that goes with it."""
-    result = results.for_person(result)
+    result = receipt.for_door(result, "cli")
     if as_json:
         print_json(result.wire())
     else:
-        for label, text in results.problems(result):
+        for label, text in receipt.problems(result):
             style = "odd" if label in ("refused", "warning") else "strong" if label == "fix" else "bad"
             print(f"{paint(style, label)}: {harmless(text)}", file=sys.stderr)
-        if body := results.body(result):
+        if body := receipt.body(result):
             print_content(body, end="" if body.endswith("\n") else "\n")
-        for line in results.footer(result):
+        for line in receipt.footer(result):
             print(paint("dim", harmless(line)), file=sys.stderr)
     bad_input = (
         result.error and result.run_id is None and result.error.kind in ("input", "session", "schema", "sandbox")

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
 
-_SANDBOX = "the sandbox argument or the defaultSandbox setting"
-_MODEL = "the model argument or the defaultModel setting"
+_SANDBOX = "`sandbox` or the defaultSandbox setting"
+_MODEL = "`model` or the defaultModel setting"
 _OURS_TO_SET = {
     **dict.fromkeys(("-s", "--sandbox", "--full-auto", "--yolo", "--approve-for-me", "--not-so-yolo"), _SANDBOX),
     **dict.fromkeys(("--dangerously-bypass-approvals-and-sandbox", "-a", "--ask-for-approval"), _SANDBOX),
     **dict.fromkeys(("sandbox_mode", "default_permissions", "permissions", "approval_policy"), _SANDBOX),
     **dict.fromkeys(("-m", "--model", "model"), _MODEL),
-    **dict.fromkeys(("-C", "--cd", "--cloud", "--remote"), "the cwd argument"),
-    "model_reasoning_effort": "the reasoningEffort argument or the defaultReasoning setting",
-    "sandbox_workspace_write": "the network and addDirs arguments or the defaultNetwork setting",
-    "--add-dir": "the addDirs argument",
-    "--worktree": "the worktree argument",
-    "--output-schema": "the outputSchema argument",
+    **dict.fromkeys(("-C", "--cd", "--cloud", "--remote"), "`cwd`"),
+    "model_reasoning_effort": "`reasoningEffort` or the defaultReasoning setting",
+    "sandbox_workspace_write": "`network`, `addDirs` or the defaultNetwork setting",
+    "--add-dir": "`addDirs`",
+    "--worktree": "`worktree`",
+    "--output-schema": "`outputSchema`",
 }
 
 

@@ -1,110 +1,155 @@
-"""What a rollout says of a turn: its settings, tokens, quota, tool calls and review."""
+"""The past turns of one session, from files of any Codex since 0.47."""
 
-import os
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from pydantic import ValidationError
-
-from ask_codex.codex import rollout
+from ask_codex.codex import binary, events, rollout, rpc, sessions, transcript
 from ask_codex.codex.answer import Answer
+from ask_codex.codex.events import Event
 from ask_codex.codex.ledger import Ledger
-from ask_codex.codex.permissions import TEMP_PLACES, Permissions, temp_folder
-from ask_codex.model.base import Json
-from ask_codex.model.loose import listed, table
-from ask_codex.model.result import Finding, Limit, Usage
-from ask_codex.model.sandbox import SANDBOXES
+from ask_codex.codex.stream import unwrap
+from ask_codex.model.base import Frozen, Json
+from ask_codex.model.loose import listed, number_at, table, text_at
+from ask_codex.model.result import Command, Usage, total
+from ask_codex.model.text import one_line
+from ask_codex.system import platform
 
-CALLS = ("function_call", "custom_tool_call")
-OUTPUTS = ("function_call_output", "custom_tool_call_output")
-
-
-def text_of(content: Any) -> str:
-    """Codex stores text as a string or as a list of parts."""
-    if isinstance(content, list):
-        return "\n".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    return content if isinstance(content, str) else ""
+_MAX_COMMANDS = 20
+_MAX_FILES = 100
 
 
-def permissions(context: Json) -> Permissions | None:
-    """What a `turn_context` allowed, or None where that cannot be read."""
-    policy = table(context, "sandbox_policy")
-    if policy.get("type") not in SANDBOXES:
-        return None
-    found = Permissions(sandbox=policy["type"], network=policy.get("network_access") is True)
-    found.writable = [str(folder) for folder in listed(policy.get("writable_roots"))]
-    entries = listed(table(context, "permission_profile", "file_system").get("entries"))
-    if found.sandbox == "workspace-write" and not entries and context.get("cwd"):
-        found.writable.append(str(context["cwd"]))
-    for entry in entries:
-        place = table(entry, "path")
-        special = f":{table(place, 'value').get('kind')}"
-        path = temp_folder(special) if special in TEMP_PLACES else place.get("path") or place.get("pattern")
-        if path:
-            lists = {"write": found.writable, "read": found.read_only}
-            lists.get(str(entry.get("access")), found.denied).append(str(path))
-    return found
-
-
-def extra_folders(context: Json) -> list[str]:
-    return [str(folder) for folder in listed(table(context, "sandbox_policy").get("writable_roots"))]
-
-
-@dataclass
-class TurnRecord:
-    context: Json = field(default_factory=dict)
+class PastTurn(Frozen):
+    prompt: str = ""
+    answer: str = ""
+    model: str | None = None
+    sandbox: str | None = None
+    commands: list[Command] = []
+    other_commands: int = 0
     usage: Usage | None = None
-    session_usage: Usage | None = None
-    quota: dict[str, Limit] = field(default_factory=dict)
-    review: Json | None = None
-    answer: Answer = field(default_factory=Answer)
 
 
-def read_turn(path: Path, offset: int, ledger: Ledger) -> TurnRecord:
-    """Read from where the file ended before the turn. Tool calls go to the ledger."""
-    turn = TurnRecord()
-    calls: dict[str, Json] = {}
-    kinds = ("turn_context", "token_usage_record", "token_count", "AgentMessage", "ExitedReviewMode", *CALLS, *OUTPUTS)
-    for kind, payload in rollout.records(path, kinds, offset):
-        if kind == "turn_context":
-            turn.context = payload
-        elif kind == "token_usage_record":
-            turn.usage = Usage.of(payload.get("turn_token_usage"))
-            turn.session_usage = Usage.of(payload.get("thread_token_usage"))
-        elif kind == "token_count":
-            for window in ("primary", "secondary"):
-                if limit := table(payload, "rate_limits", window):
-                    with suppress(ValidationError):
-                        turn.quota[window] = Limit.model_validate(limit)
-        elif kind == "AgentMessage":
-            item = table(payload, "item")
-            turn.answer.add(text_of(item.get("content")), item.get("phase"))
-        elif kind == "ExitedReviewMode":
-            turn.review = table(payload, "item", "review_output")
-        else:
-            pair_call(calls, kind, payload, ledger)
-    return turn
+class _OpenTurn:
+    def __init__(self, settings: events.InForce, thread_total: Usage | None) -> None:
+        self.settings = settings
+        self.thread_total = thread_total
+        self.prompt: str | None = None
+        self.is_marked = False  # it began with a record that says so, which old files lack
+        self._used: events.InForce | None = None
+        self._answer = Answer()
+        self._ledger = Ledger("/", platform.current)
+        self._ledger.has_items = False
+        self._recorded: Usage | None = None
+        self._metered: Usage | None = None
+
+    def take(self, event: Event) -> None:
+        # Some versions record the next turn's settings before its prompt, so those at the model's first step count.
+        if isinstance(event, events.Message | events.CallMade):
+            self._used = self._used or self.settings
+        match event:
+            case events.TurnBegan():
+                self.is_marked = True
+            case events.InForce():
+                self.settings = event
+            case events.Prompted():
+                self.prompt = self.prompt or event.text
+            case events.Message():
+                self._answer.add(event.text, event.phase)
+            case events.CommandEnded() | events.CallMade() | events.CallAnswered():
+                self._ledger.has_items |= isinstance(event, events.CommandEnded)
+                self._ledger.recorded(event)
+            case events.TokensUsed():
+                self._recorded = total(self._recorded, event.usage)
+            # Old files have only the running total, which they repeat, and which may start again after a resume.
+            case events.Metered() if event.thread_total and event.thread_total != self.thread_total:
+                self._metered = total(self._metered, event.last_request)
+                self.thread_total = event.thread_total
+
+    def close(self) -> PastTurn:
+        executions = sorted(self._ledger.entries().executions, key=lambda execution: execution.started)
+        shown = executions[-_MAX_COMMANDS:]
+        used = self._used or self.settings
+        return PastTurn(
+            prompt=one_line(self.prompt or "", 300),
+            answer=one_line(self._answer.text, 600),
+            model=used.model,
+            sandbox=used.permissions.sandbox if used.permissions else None,
+            commands=[Command(command=execution.command, exit_code=execution.exit_code) for execution in shown],
+            other_commands=len(executions) - len(shown),
+            usage=self._recorded or self._metered,
+        )
 
 
-def pair_call(open_calls: dict[str, Json], kind: str, payload: Json, ledger: Ledger) -> None:
-    """Hand a tool call to the ledger once its output has come."""
-    if kind in CALLS:
-        open_calls[str(payload.get("call_id"))] = payload
-    elif kind in OUTPUTS and (call := open_calls.pop(str(payload.get("call_id")), None)):
-        given = text_of(call.get("arguments") or call.get("input"))
-        ledger.tool_call(str(call.get("name")), given, text_of(payload.get("output")))
+def turns_in(happened: Iterable[Event | None]) -> Iterator[_OpenTurn]:
+    turn = _OpenTurn(events.InForce(), None)
+    for event in filter(None, happened):
+        is_old_beginning = isinstance(event, events.Prompted) and not turn.is_marked
+        if (isinstance(event, events.TurnBegan) or is_old_beginning) and (turn.is_marked or turn.prompt is not None):
+            yield turn
+            turn = _OpenTurn(turn.settings, turn.thread_total)
+        turn.take(event)
+    if turn.is_marked or turn.prompt is not None:
+        yield turn
 
 
-def findings(review: Json, root: Path) -> list[Finding]:
-    """Most serious first, with paths relative to the repository."""
-    found = []
-    for entry in listed(review.get("findings")):
-        place, lines = table(entry, "code_location"), table(entry, "code_location", "line_range")
-        path = place.get("absolute_file_path")
-        with suppress(ValidationError):
-            relative = os.path.relpath(root / path, root) if isinstance(path, str) and path else None
-            located = {"path": relative, "line": lines.get("start"), "endLine": lines.get("end")}
-            found.append(Finding.model_validate(table(entry) | located))
-    return sorted(found, key=lambda finding: 99 if finding.priority is None else finding.priority)
+def _files(live: Path) -> list[tuple[Path, float]] | None:
+    """The session's files with the bytes of each that count, oldest first. None where one is compressed or gone."""
+    files = [(live, float("inf"))]
+    while len(files) < _MAX_FILES and (meta := rollout.meta(files[0][0])):
+        base = table(meta, "history_base")
+        # Only a file that goes on after an edited message has two ids in its name. A fork's base is another session.
+        if "_" not in files[0][0].name or not base:
+            return files
+        earlier_id = text_at(base, "thread_id")
+        if not rollout.UUID.fullmatch(earlier_id) or not (earlier := rollout.find(earlier_id)):
+            break
+        files.insert(0, (earlier, number_at(base, "end_byte_offset") or 0))
+    return None
+
+
+def _from_files(files: list[tuple[Path, float]]) -> Iterator[Event | None]:
+    for path, end in files:
+        yield from (transcript.decode(line) for line, offset in rollout.lines(path) if offset <= end)
+
+
+def _from_codex(thread: Json) -> Iterator[Event]:
+    for turn in listed(thread.get("turns")):
+        yield events.TurnBegan(text_at(turn, "id"))
+        for item in map(table, listed(table(turn).get("items"))):
+            match item.get("type"):
+                case "userMessage":
+                    yield events.Prompted(transcript.text_of(item.get("content")))
+                case "agentMessage":
+                    yield events.Message(text_at(item, "text"), text_at(item, "phase") or None)
+                case "commandExecution":
+                    yield events.CommandEnded("", unwrap(text_at(item, "command")), number_at(item, "exitCode"), "")
+
+
+def read_session(given: str, limit: int) -> Json:
+    session_id = rollout.session_id_of(given)
+    live = sessions.live_file(session_id)
+    if live is None:
+        raise rollout.unknown_session(f"Codex has no session {session_id}.")
+    if files := _files(live):
+        happened = _from_files(files)
+        meta = rollout.meta(files[0][0])
+        facts = {"cwd": meta.get("cwd"), "forkedFrom": meta.get("forked_from_id")}
+    else:
+        thread = _thread(session_id)
+        happened = _from_codex(thread)
+        facts = {"cwd": thread.get("cwd"), "forkedFrom": thread.get("forkedFromId")}
+    last = deque(enumerate(turns_in(happened)), maxlen=limit)
+    turns = [turn.close() for _, turn in last]
+    earlier = last[0][0] if last else 0
+    if turns and not earlier and not turns[0].usage and (reviewer := rollout.find_child(session_id)):
+        counts = (turn.close().usage for turn in turns_in(_from_files([(reviewer, float("inf"))])))
+        turns[0] = turns[0].but(usage=total(*counts))
+    heading = {"sessionId": session_id, **facts, "earlierTurns": earlier}
+    return {key: value for key, value in heading.items() if value} | {"turns": [turn.wire() for turn in turns]}
+
+
+def _thread(session_id: str) -> Json:
+    try:
+        return table(rpc.ask(binary.find(), "thread/read", {"threadId": session_id, "includeTurns": True}), "thread")
+    except rpc.Declined as declined:
+        raise rollout.unknown_session(f"The file of session {session_id} is damaged. {declined.message}") from None

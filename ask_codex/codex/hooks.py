@@ -7,8 +7,8 @@ from pathlib import Path
 from ask_codex.codex import rpc
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.command import pin_hooks
+from ask_codex.codex.configuration import SYSTEM, CodexSettings, read_toml
 from ask_codex.codex.home import codex_home
-from ask_codex.codex.settings import SYSTEM, CodexSettings, read_toml
 from ask_codex.model.base import Json, Model
 from ask_codex.model.errors import Problem
 from ask_codex.model.loose import listed, table

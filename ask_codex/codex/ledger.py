@@ -1,162 +1,212 @@
-"""The commands of a turn, and what the sandbox refused.
+"""One thread's commands and refusals, put together from the stream, the session file and the model's own calls."""
 
-The stream leaves out a command that the sandbox refused at once, and every refused patch. Those are recovered from
-the tool calls in the rollout.
-"""
+import os
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-import json
-import re
-from collections import Counter, deque
-from contextlib import suppress
-from dataclasses import dataclass, field
+from ask_codex.codex import calls, events, refusals
+from ask_codex.codex.calls import Exchange, Rejection
+from ask_codex.codex.outcome import Execution
+from ask_codex.codex.refusals import Complaint, Refusal
+from ask_codex.model.text import ending_of, shown_command, some
+from ask_codex.shell.reading import read
+from ask_codex.system import paths
+from ask_codex.system.platform import Platform
 
-from ask_codex.codex.refusals import MAX_LINES, Refusal, refusal_lines, refusals_in, written_path
-from ask_codex.model.result import Command
-from ask_codex.model.text import one_line, some
-
-MAX_LISTED = 20
-_MAX_REMEMBERED = 1000
-
-_CHECK = re.compile(
-    r"""(?x) (?: ^ | [;&|(\n] ) [ \t]*+ (?: \w+=\S*+ [ ]+ )*+
-    (?: (?: \S*python[\d.]* [ ]-m | (?:uv|poetry|pipenv|pdm|hatch) [ ]run | uvx | npx | bunx | time | timeout [ ]\S+
-          | (?:bundle|pnpm|yarn) [ ]exec ) [ ]+ (?: --?[\w-]+ [ ]+ )*+ )*+
-    (?: [\w.~/-]*/ )?
-    (?: pytest | unittest | tox | nox | ruff | mypy | pyright | flake8 | pylint | jest | vitest | mocha | eslint | tsc
-      | biome | rspec | rubocop | phpunit | phpstan | ctest | shellcheck | golangci-lint | pre-commit | node [ ]--test
-      | (?: npm | pnpm | yarn | bun | deno | cargo | go | make | just | mvnw? | gradlew? | dotnet | swift | mix | rake
-          | playwright | bazel ) [ ]+ (?: run [ ]+ )? (?: -\S+ [ ]+ )*+
-        (?: tests? | nextest | lint | clippy | vet | check | typecheck | type-check | verify )
-    ) (?! [\w./-] )"""
-)
-_JS_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`(?:[^`\\$]|\\.)*+`)\s*[,}]""")
-_JS_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`(?:[^`\\]|\\.)*+`""", re.DOTALL)
-_JS_BRANCH = re.compile(r"\b(if|for|while|switch|try|catch|function|return|exit)\b|=>|\?|&&|\|\||//|/\*")
-_EXIT_CODE = re.compile(r'Process exited with code (\d{1,3})|"?exit_code"?: ?(\d{1,3})')
-_PATCH_REFUSED = re.compile(r"patch rejected: ([^;\n]*)")
+_KEPT_CHARS = 4000  # of a command, enough to tell whether it names a path
+_UNNAMED = "a script's command"
+_FOREVER = float("inf")
 
 
-def is_check(command: str) -> bool:
-    """Whether a command runs tests, a linter or a type checker."""
-    return bool(_CHECK.search(command[:2000]))
+@dataclass(frozen=True)
+class _Sighting:
+    key: int
+    script: str
+    execution: Execution
+    cwd: str | None = None
+    complaints: tuple[Complaint, ...] = ()
+    sandbox_fault: str | None = None
+    never_ran: bool = False  # Codex 0.177 reports a rejected command as ended, with no exit code
 
 
 @dataclass
-class Ledger:
-    total: int = 0
-    succeeded: int = 0
-    recent: deque[Command] = field(default_factory=lambda: deque(maxlen=MAX_LISTED))
-    notable: deque[Command] = field(default_factory=lambda: deque(maxlen=MAX_LISTED))
+class Entries:
+    executions: list[Execution] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
-    recovered: list[Command] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    never_ran: list[Execution] = field(default_factory=list)
     sandbox_fault: str | None = None
-    _unmatched: Counter[int] = field(default_factory=Counter)
-    _echoed: set[str] = field(default_factory=set)  # refusals' words that the stream accounts for
-    _echoes_lost: bool = False
 
-    def streamed(self, command: str, exit_code: int | None, output: str) -> None:
-        self._unmatched[hash(command)] += 1
-        lines = refusal_lines(output)
-        if len(self._echoed) < _MAX_REMEMBERED:
-            self._echoed.update(lines)
-        self._echoes_lost |= len(lines) >= MAX_LINES or len(self._echoed) >= _MAX_REMEMBERED
-        if exit_code != 0 and output.startswith("bwrap: "):
-            self.sandbox_fault = one_line(output, 200)
-        self._count(command, exit_code)
-        self._refused(refusals_in(command, lines, failed=exit_code != 0))
 
-    def tool_call(self, name: str, given: str, output: str) -> None:
-        """Take a call from the rollout, after the whole stream."""
-        if (name == "apply_patch" or "apply_patch" in given) and (reason := _PATCH_REFUSED.search(output)):
-            files = re.findall(r"\*\*\* (?:Add|Update|Delete) File: (.*?)(?:\\n|\n|$)", given)
-            self._refused([Refusal(f"patch to {some(files, 5) or 'a file'}: {one_line(reason[1])}", patch=True)])
-        commands = _commands(name, given)
-        hidden = [command for command in commands if not self._match(command)]
-        # A script may compute its commands, and a long one's output comes through `wait`.
-        unnamed = name == "wait" or (name == "exec" and given.count("exec_command") > len(commands))
-        if hidden or (unnamed and not self._echoes_lost):
-            self._recover_from(output, hidden, alone=len(hidden) == len(commands) == 1 and not unnamed)
-        if hidden and name == "exec" and _ran_straight(given, output) and not _tells_of_failure(output):
-            # The script printed nothing of it, but only the sandbox keeps a command out of the stream.
-            for command in hidden:
-                if path := written_path(command):
-                    self._recover(command, None)
-                    self._refused([Refusal(f"`{one_line(command, 100)}`: the write was refused", path)])
+class Ledger:
+    def __init__(self, cwd: str, platform: Platform) -> None:
+        self.is_streamed = False  # the stream has this thread's commands, and the file only adds their times
+        self.has_items = True  # old session files have calls alone
+        self._cwd = cwd
+        self._platform = platform
+        self._streamed: list[_Sighting] = []
+        self._recorded: list[_Sighting] = []
+        self._running: dict[str, tuple[str, float]] = {}
+        self._open_calls: dict[str, events.CallMade] = {}
+        self._exchanges: list[Exchange] = []
 
-    def _recover_from(self, output: str, hidden: list[str], *, alone: bool) -> None:
-        """Of a script's hidden commands, some may simply not have been reached."""
-        if fault := re.search(r'(?m)(?:^|"output":")(bwrap: [^\n"]*)', output):
-            self.sandbox_fault = one_line(fault[1], 200)
-        exit_code = _exit_code(output)
-        culprits = dict.fromkeys(hidden if alone and exit_code else ())
-        for line in refusal_lines(output):
-            if not any(echo in line for echo in self._echoed):
-                named = (command for command in hidden if refusals_in(command, [line], failed=False))
-                culprits[culprit := next(named, hidden[0] if hidden else "a script's command")] = None
-                self._refused(refusals_in(culprit, [line], failed=True))
-        for command in culprits:
-            self._recover(command, exit_code)
+    @property
+    def has_commands(self) -> bool:
+        return bool(self._streamed or self._recorded or self._running or self._open_calls or self._exchanges)
 
-    def stderr(self, text: str) -> None:
-        """Codex logs a refused patch even where a script swallowed the error, or no rollout can be read."""
-        if not any(refusal.patch for refusal in self.refusals) and (reason := _PATCH_REFUSED.search(text)):
-            self._refused([Refusal(f"a patch: {one_line(reason[1])}", patch=True)])
+    @property
+    def may_have_running(self) -> bool:
+        if self.is_streamed:
+            return bool(self._running)
+        return bool(self._open_calls) or any(exchange.is_unfinished for exchange in self._exchanges)
 
-    def summary(self) -> tuple[list[Command], int]:
-        """The checks and the failures, and a count of the rest."""
-        return list(self.notable), self.total - len(self.notable)
+    def streamed(self, event: events.CommandStarted | events.CommandEnded, now: float) -> None:
+        if isinstance(event, events.CommandStarted):
+            self._running[event.id] = (event.command, now)
+        else:
+            began = self._running.pop(event.id, ("", now))[1]
+            self._streamed.append(self._sighting(replace(event, period=(began, now))))
 
-    def _match(self, command: str) -> bool:
-        found = self._unmatched[hash(command)] > 0
-        self._unmatched[hash(command)] -= found
+    def recorded(self, event: events.CommandEnded | events.CallMade | events.CallAnswered) -> None:
+        if isinstance(event, events.CommandEnded):
+            # Codex notes a quick command's start only once it has ended. The call for it came before the true start.
+            if event.period and (asked := [call.at for call in self._open_calls.values() if call.at]):
+                event = replace(event, period=(min(event.period[0], max(asked)), event.period[1]))
+            self._recorded.append(self._sighting(event))
+        elif isinstance(event, events.CallMade):
+            self._open_calls[event.id] = event
+        elif call := self._open_calls.pop(event.id, None):
+            self._exchanges.append(calls.exchange(call, event, self._platform))
+
+    def _sighting(self, event: events.CommandEnded) -> _Sighting:
+        # Codex records -1 for a command that it stopped itself.
+        code = None if event.exit_code == -1 else event.exit_code
+        tail = ending_of(event.output, calls.TAIL_CHARS)
+        return _Sighting(
+            key=hash(event.command),
+            script=event.command[:_KEPT_CHARS],
+            execution=_execution(event.command, code, tail, event.period or (0, 0)),
+            cwd=event.cwd,
+            complaints=refusals.complaints_in(event.output, self._platform),
+            sandbox_fault=refusals.sandbox_fault_in(event.output, self._platform) if code != 0 else None,
+            never_ran=event.exit_code is None and not event.output,
+        )
+
+    def _sightings(self) -> list[_Sighting]:
+        if not self.is_streamed:
+            return self._recorded
+        recorded: defaultdict[int, deque[_Sighting]] = defaultdict(deque)
+        for sighting in self._recorded:
+            recorded[sighting.key].append(sighting)
+        found = []
+        for sighting in self._streamed:
+            if recorded[sighting.key]:
+                twin = recorded[sighting.key].popleft()
+                timed = replace(sighting.execution, started=twin.execution.started, ended=twin.execution.ended)
+                sighting = replace(sighting, cwd=twin.cwd, execution=timed if timed.ended else sighting.execution)
+            found.append(sighting)
+        for command, began in self._running.values():
+            found.append(_Sighting(hash(command), "", _execution(command, None, "", (began, _FOREVER))))
         return found
 
-    def _recover(self, command: str, exit_code: int | None) -> None:
-        self._count(command, exit_code)
-        if len(self.recovered) < _MAX_REMEMBERED:
-            self.recovered.append(Command(command=command, exit_code=exit_code))
+    def entries(self) -> Entries:
+        """All that is known so far."""
+        sightings = self._sightings()
+        ran = [sighting for sighting in sightings if not sighting.never_ran]
+        found = Entries(never_ran=[sighting.execution for sighting in sightings if sighting.never_ran])
+        for sighting in ran:
+            found.executions.append(sighting.execution)
+            found.sandbox_fault = sighting.sandbox_fault or found.sandbox_fault
+            failed = sighting.execution.exit_code != 0
+            for complaint in sighting.complaints:
+                if refusals.is_refused_write(complaint, sighting.script, failed=failed):
+                    found.refusals.append(self._write(sighting.script, complaint.line, complaint.path, sighting.cwd))
 
-    def _count(self, command: str, exit_code: int | None) -> None:
-        self.total += 1
-        self.succeeded += exit_code == 0
-        entry = Command(command=one_line(command, 200), exit_code=exit_code)
-        self.recent.append(entry)
-        if exit_code != 0 or is_check(command):
-            self.notable.append(entry)
+        unmatched = Counter(sighting.key for sighting in ran)
+        echoed = {complaint.line for sighting in ran for complaint in sighting.complaints}
+        echoes_are_whole = all(len(sighting.complaints) < refusals.MAX_LINES for sighting in ran)
+        open_calls = [calls.exchange(call, None, self._platform) for call in self._open_calls.values()]
+        final_codes = {one.process: one.exit_code for one in self._exchanges if one.process and not one.commands}
+        for exchange in (*self._exchanges, *open_calls):
+            hidden = []
+            for command in exchange.commands:
+                if unmatched[hash(command)]:
+                    unmatched[hash(command)] -= 1
+                else:
+                    hidden.append(command)
+            hidden = self._take_rejections(exchange, hidden, found)
+            if exchange.process and exchange.exit_code is None:
+                exchange = replace(exchange, exit_code=final_codes.get(exchange.process))
+            if hidden or (exchange.has_unnamed_commands and echoes_are_whole):
+                fresh = [one for one in exchange.complaints if not any(line in one.line for line in echoed)]
+                self._take_hidden(exchange, hidden, fresh, found)
+        return found
 
-    def _refused(self, refusals: list[Refusal]) -> None:
-        for refusal in refusals:
-            if refusal not in self.refusals and len(self.refusals) < _MAX_REMEMBERED:
-                self.refusals.append(refusal)
+    def _take_rejections(self, exchange: Exchange, hidden: list[str], found: Entries) -> list[str]:
+        """Returns the hidden commands that were not rejected."""
+        if exchange.patch_refusal:
+            found.refusals += self._patch("patch", exchange, exchange.patch_refusal)
+        hidden = list(hidden)
+        for rejection in exchange.rejections:
+            if rejection.command.startswith("*** Begin Patch") and exchange.patched_files:
+                found.refusals += self._patch("hooked patch", exchange, rejection.reason)
+            elif hidden or exchange.has_unnamed_commands:
+                quoted = (command for command in hidden if command.partition("\n")[0] in rejection.command)
+                command = next(quoted, hidden[0] if hidden else "")
+                found.refusals.append(rejected(replace(rejection, command=command or rejection.command)))
+                hidden = [other for other in hidden if other != command]
+            else:
+                continue
+            found.rejections.append(rejection)
+        return hidden
+
+    def _take_hidden(self, exchange: Exchange, hidden: list[str], fresh: list[Complaint], found: Entries) -> None:
+        """Of a script's unreported commands, some may simply not have been reached."""
+        found.sandbox_fault = exchange.sandbox_fault or found.sandbox_fault
+        is_alone = len(exchange.commands) == 1 and not exchange.has_unnamed_commands
+        codes: dict[str, int | None] = {}
+        if is_alone and exchange.exit_code is not None:
+            codes = dict.fromkeys(hidden, exchange.exit_code)
+        elif exchange.ran_straight and (not self.has_items or (exchange.is_unfinished and not self.is_streamed)):
+            codes = dict.fromkeys(hidden, None if exchange.exit_code else exchange.exit_code)
+        for complaint in fresh:
+            naming = (command for command in hidden if refusals.is_refused_write(complaint, command, failed=False))
+            culprit = next(naming, hidden[0] if hidden else _UNNAMED)
+            if refusals.is_refused_write(complaint, culprit, failed=True):
+                codes.setdefault(culprit, exchange.exit_code)
+                found.refusals.append(self._write(culprit, complaint.line, complaint.path, exchange.cwd))
+        is_silent = not (exchange.complaints or exchange.exit_code or exchange.is_unfinished)
+        if exchange.is_script and exchange.ran_straight and is_silent and self.has_items:
+            # The script printed nothing of these, but only a refusal keeps a command from being reported.
+            for command in hidden:
+                if targets := read(command).targets:
+                    codes.setdefault(command, None)
+                    found.refusals.append(self._write(command, "the write was refused", targets[0], exchange.cwd))
+        period = (exchange.period[0], _FOREVER if exchange.is_unfinished and self.has_items else exchange.period[1])
+        for command, code in codes.items():
+            found.executions.append(replace(_execution(command, code, exchange.tail, period), is_recovered=True))
+
+    def _write(self, command: str, reason: str, path: str | None, cwd: str | None) -> Refusal:
+        text = f"`{shown_command(command, 100)}`: {shown_command(reason, 200)}"
+        folder = os.path.join(self._cwd, cwd or "", os.path.expanduser(read(command).folder))
+        return _located(Refusal("write", text), folder, path)
+
+    def _patch(self, kind: Literal["patch", "hooked patch"], exchange: Exchange, reason: str) -> list[Refusal]:
+        refusal = Refusal(kind, f"patch to {some(exchange.patched_files, 5) or 'a file'}: {reason}")
+        return [_located(refusal, self._cwd, path) for path in exchange.patched_files] or [refusal]
 
 
-def _commands(name: str, given: str) -> list[str]:
-    """The shell commands that a tool call spells out."""
-    if name == "exec":
-        return [_js_string(literal) for literal in _JS_COMMAND.findall(given)]
-    if name in ("exec_command", "shell_command"):
-        with suppress(ValueError, AttributeError, RecursionError):
-            arguments = json.loads(given)
-            return [str(arguments.get("cmd") or arguments.get("command"))]
-    return []
+def rejected(rejection: Rejection) -> Refusal:
+    return Refusal("command", f"`{shown_command(rejection.command or _UNNAMED, 100)}`: {rejection.reason}")
 
 
-def _exit_code(output: str) -> int | None:
-    """The first failing exit code that a tool's output states."""
-    return next((code for pair in _EXIT_CODE.findall(output) if (code := int("".join(pair)))), None)
+def _located(refusal: Refusal, folder: str, name: str | None) -> Refusal:
+    if name is None or "\0" in folder + name:
+        return refusal
+    path = paths.real(os.path.join(folder, os.path.expanduser(name)))
+    return replace(refusal, path=str(path), folder=next(filter(os.path.isdir, map(str, path.parents)), "/"))
 
 
-def _tells_of_failure(output: str) -> bool:
-    return bool(refusal_lines(output) or _exit_code(output))
-
-
-def _js_string(literal: str) -> str:
-    def character(escape: re.Match[str]) -> str:
-        return chr(int(escape[1], 16)) if escape[1] else {"n": "\n", "t": "\t", "r": "\r"}.get(escape[2], escape[2])
-
-    text = re.sub(r"(?s)\\(?:u([0-9a-fA-F]{4})|(.))", character, literal[1:-1])
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def _ran_straight(script: str, output: str) -> bool:
-    return output.startswith("Script completed") and not _JS_BRANCH.search(_JS_STRING.sub("", script))
+def _execution(command: str, exit_code: int | None, tail: str, period: tuple[float, float]) -> Execution:
+    return Execution(shown_command(command, 200), read(command), exit_code, tail, *period)

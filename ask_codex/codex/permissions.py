@@ -1,6 +1,7 @@
 """What a run may touch, and what a calling Codex may touch itself. `access` decides the one from the other."""
 
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,15 +19,21 @@ def temp_folder(place: str) -> Path:
     return paths.real((place == ":tmpdir" and os.environ.get("TMPDIR")) or "/tmp")
 
 
-@dataclass
+def missing_guarded(folders: Iterable[Path]) -> list[str]:
+    """Where the sandbox of a run that writes these folders will put its placeholders."""
+    guarded = (f"{folder}/{name}" for folder in folders for name in GUARDED_NAMES)
+    return [path for path in guarded if not os.path.lexists(path)]
+
+
+@dataclass(frozen=True)
 class Grant:
     sandbox: Sandbox
     private: Path  # the run records
     network: bool = False
-    folders: list[Path] = field(default_factory=list)  # writable, besides cwd
-    temp: list[str] = field(default_factory=list)
-    limits: dict[str, str] = field(default_factory=dict)  # path -> "read" or "deny", beyond the user's own profile
-    denied: list[str] = field(default_factory=list)  # all that may not be read, and so not be copied by us either
+    folders: tuple[Path, ...] = ()  # writable, besides cwd
+    temp: tuple[str, ...] = ()
+    limits: Mapping[str, str] = field(default_factory=dict)  # path -> "read" or "deny", beyond the user's own profile
+    denied: tuple[str, ...] = ()  # all that may not be read, and so not be copied by us either
 
     def writable(self) -> list[Path]:
         """Every writable place but cwd."""

@@ -5,17 +5,17 @@ from typing import Annotated
 
 from pydantic import ValidationError
 
+from ask_codex.codex.configuration import read_toml
 from ask_codex.codex.home import codex_home
-from ask_codex.codex.settings import read_toml
 from ask_codex.model.arguments import Effort, Folded, ModelName, complaint
-from ask_codex.model.base import Model
+from ask_codex.model.base import Frozen
 from ask_codex.model.errors import Problem
 from ask_codex.model.sandbox import Sandbox
 from ask_codex.model.text import one_line, some
 from ask_codex.system import project
 
 
-class Persona(Model):
+class Persona(Frozen):
     developer_instructions: str
     model: ModelName | None = None
     model_reasoning_effort: Effort | None = None

@@ -1,79 +1,84 @@
-"""Recognising a refusal by the sandbox in a command's output, and whether it stood in the way of the task."""
+"""Recognising in a command's output that the sandbox refused a write, or could not start at all."""
 
 import os
 import re
-import sys
 from dataclasses import dataclass
+from typing import Literal
 
-from ask_codex.codex.permissions import GUARDED_NAMES
 from ask_codex.model.text import one_line
-from ask_codex.system import paths
+from ask_codex.shell.programs import name_of
+from ask_codex.shell.reading import commands_in
+from ask_codex.system.platform import Platform
 
-_PHRASES = ("Read-only file system", "read-only file system") + ("Operation not permitted",) * (
-    sys.platform == "darwin"
-)
-_WORDS = "|".join(_PHRASES)
-_QUOTED = r"""['‘"`]([^'’"`]+)['’"`]"""
-_PATH_FORMS = (
-    rf"(?:{_WORDS})(?::|, \w+) {_QUOTED}",  # Python, Node
-    rf"{_QUOTED}: (?:{_WORDS})",  # coreutils, git
-    rf"line \d+: (?!cannot create temp)(.+): (?:{_WORDS})",  # bash
-    rf"(?:{_WORDS}): (\S+)$",  # zsh
-    rf"(?<!temp file for )(?<!\S)(?!(?i:error|fatal|warning):)(\S+): (?:{_WORDS})",
-)
-_INCIDENTAL = re.compile(
-    r"(^|/)(\.git|\.?te?mp|\.[\w-]*cache|__pycache__|\.coverage[^/]*|\.tox|\.hypothesis|\.venv|node_modules|target)(/|$)"
-    r"|(^|/)tmp\.[^/]*$|\.(pyc|tsbuildinfo)$"
-)
-_WRITE = re.compile(r"""(?:(?<![\d&<=-])>>? *|\b(?:touch|mkdir|rm|tee) +(?:-\S+ +)*)["']?([\w./~-]+)""")
 MAX_LINES = 20
+_READ_ONLY = "read-only file system"
+_QUOTED = r"""['‘"`]([^'’"`]+)['’"`]"""
+_BARE_PATH = r"(?<!temp file for )(?<!\S)(?!(?:error|fatal|warning):)(\S+): WORDS"
+_PATH_FORMS = (
+    rf"WORDS(?::|, (?!spawn|scandir|uv_)\w+) {_QUOTED}",  # Python, Node
+    rf"{_QUOTED}: WORDS",  # coreutils, git
+    r"line \d+: (?!cannot create temp)(.+): WORDS",  # bash
+    r"zsh:\d+: WORDS: (.+)$",
+    _BARE_PATH,
+)
+_FILE_TOOLS = re.compile(r"(?:touch|mkdir|rm|rmdir|cp|mv|ln|tee|sed|chmod|install): |\b(?:open|mkdir|create|remove) ")
+_LOOKS_LIKE_A_FILE = re.compile(r"[^:]*(?:/|\.[A-Za-z])[^:]*")
 
 
 @dataclass(frozen=True)
 class Refusal:
+    kind: Literal["write", "patch", "hooked patch", "command"]
     text: str
-    path: str | None = None
-    patch: bool = False
-
-    def hinders(self, cwd: str, *, writable: bool) -> bool:
-        """A patch, or a write to the workspace's own files: not a cache, a temporary file or a commit."""
-        if self.patch or self.path is None:
-            return self.patch
-        path = os.path.normpath(os.path.join(cwd, os.path.expanduser(self.path)))
-        relative = os.path.relpath(path, cwd)
-        if not paths.inside(path, cwd) or _INCIDENTAL.search(relative):
-            return False
-        # In a writable workspace, any other relative path was relative to some other folder.
-        return not writable or os.path.isabs(self.path) or relative.split("/")[0] in GUARDED_NAMES
+    path: str | None = None  # as the file system sees it
+    folder: str | None = None  # the nearest one that exists above the path
 
 
-def refusal_lines(output: str) -> list[str]:
-    """The first lines that have a refusal's words. A script may have printed them inside JSON."""
-    lines: list[str] = []
-    for phrase in _PHRASES:
-        position = output.find(phrase)
-        while position >= 0 and len(lines) < MAX_LINES:
+@dataclass(frozen=True)
+class Complaint:
+    """A line of output that has the words of a refusal."""
+
+    line: str
+    path: str | None
+    is_ambiguous: bool
+
+
+def complaints_in(output: str, platform: Platform) -> tuple[Complaint, ...]:
+    """The first such lines. A script may have printed them inside JSON."""
+    found: list[Complaint] = []
+    for words in filter(None, (_READ_ONLY, platform.ambiguous_refusal)):
+        # Programs differ only in the first letter's case.
+        position = output.find(words[1:])
+        while position >= 0 and len(found) < MAX_LINES:
             before = _unescaped(output[max(0, position - 500) : position]).rpartition("\n")[2]
             after = _unescaped(output[position : position + 500]).partition("\n")[0]
-            lines.append((before.rpartition('"output":"')[2] + after).strip())
-            position = output.find(phrase, position + len(phrase))
-    return lines
+            line = (before.rpartition('"output":"')[2] + after).strip()
+            found.append(Complaint(line, _path_in(line, words), words != _READ_ONLY))
+            position = output.find(words[1:], position + len(words))
+    return tuple(found)
 
 
 def _unescaped(text: str) -> str:
     return text.replace("\\r", "").replace("\\n", "\n").replace('\\"', '"')
 
 
-def refusals_in(command: str, lines: list[str], *, failed: bool) -> list[Refusal]:
+def _path_in(line: str, words: str) -> str | None:
+    for form in _PATH_FORMS:
+        if match := re.search(form.replace("WORDS", words), line, re.IGNORECASE):
+            # The ambiguous words also follow a system call's name, a port or an address.
+            is_file = _FILE_TOOLS.search(line) or _LOOKS_LIKE_A_FILE.fullmatch(match[1])
+            return match[1] if form != _BARE_PATH or words == _READ_ONLY or is_file else None
+    return None
+
+
+def is_refused_write(complaint: Complaint, command: str, *, failed: bool) -> bool:
     """The words count when the command failed or names the path itself, not when it prints them from a log."""
-    if not lines or re.search(_WORDS, command):
-        return []
-    found = []
-    for line in lines:
-        path = next((match[1] for form in _PATH_FORMS if (match := re.search(form, line))), None)
-        if failed or (path and _names(command, path)):
-            found.append(Refusal(f"`{one_line(command, 100)}`: {one_line(line, 200)}", path))
-    return found
+    if re.search(f"{_READ_ONLY}|not permitted", command, re.IGNORECASE):
+        return False
+    if complaint.is_ambiguous:
+        programs = {name_of(simple.words) for simple in commands_in(command)}
+        if complaint.path is None or os.path.basename(complaint.path) in programs:
+            return False
+    return failed or (complaint.path is not None and _names(command, complaint.path))
 
 
 def _names(command: str, path: str) -> bool:
@@ -82,6 +87,8 @@ def _names(command: str, path: str) -> bool:
     return bool(re.search(rf"(?<![\w./-])(\./)?{re.escape(path.removeprefix('./'))}(?![\w./-])", command))
 
 
-def written_path(command: str) -> str | None:
-    """The file that a command plainly sets out to write."""
-    return next((path for path in _WRITE.findall(command[:2000]) if not path.startswith("/dev/")), None)
+def sandbox_fault_in(output: str, platform: Platform) -> str | None:
+    """The sandbox program's own complaint, which comes before any output of the command."""
+    pattern = rf'(?:\A|Output:\n+|"output":")({platform.sandbox_program}: (?!execvp)[^\n"\\]*)'
+    fault = re.search(pattern, output[:2000])
+    return one_line(fault[1], 200) if fault else None

@@ -1,34 +1,62 @@
 """Short questions to `codex app-server`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ask_codex import __version__
 from ask_codex.codex.binary import Binary
 from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
+from ask_codex.model.loose import listed, table, text_at
 from ask_codex.model.text import one_line
 from ask_codex.system.helper import Helper
 
+_SECONDS = 60
+
+
+class Declined(Problem):
+    """Codex is there, and answered with an error."""
+
+
+class AppServer:
+    def __init__(self, helper: Helper) -> None:
+        self._helper = helper
+
+    def ask(self, method: str, params: Json | None = None) -> Json:
+        self._helper.tell(json.dumps({"id": method, "method": method, "params": params}).encode())
+        fix = "Check Codex's config.toml, and that `codex` starts."
+        while line := self._helper.hear():
+            if line.startswith(b"{") and (message := json.loads(line)).get("id") == method:
+                if "result" in message:
+                    return table(message, "result")
+                reason = one_line(text_at(message.get("error"), "message"), 300)
+                raise Declined("config", f"Codex could not answer {method}: {reason}", fix)
+        said = self._helper.finish().err.decode(errors="replace").partition("Stack backtrace:")[0]
+        reason = one_line(said[max(0, said.rfind("Error:")) :], 300) or "it gave no answer"
+        raise Problem("config", f"Codex could not answer {method}: {reason}", fix)
+
+    def each(self, method: str, params: Json) -> Iterator[Json]:
+        """The entries of a list that comes in pages."""
+        cursor = None
+        while True:
+            page = self.ask(method, params | {"cursor": cursor})
+            yield from map(table, listed(page.get("data")))
+            if not (cursor := page.get("nextCursor")):
+                return
+
+
+@contextmanager
+def connect(binary: Binary, *, cwd: Path = Path("/"), flags: Sequence[str] = ()) -> Iterator[AppServer]:
+    with Helper([binary.path, *flags, "app-server"], seconds=_SECONDS, cwd=cwd, env=binary.environment()) as helper:
+        server = AppServer(helper)
+        hello = {"clientInfo": {"name": "ask-codex", "version": __version__}}
+        server.ask("initialize", hello | {"capabilities": {"experimentalApi": True}})
+        yield server
+        helper.finish()
+
 
 def ask(binary: Binary, method: str, params: Json, *, cwd: Path = Path("/"), flags: Sequence[str] = ()) -> Json:
-    hello = {"clientInfo": {"name": "ask-codex", "version": __version__}}
-    with Helper([binary.path, *flags, "app-server"], seconds=15, cwd=cwd, env=binary.environment()) as server:
-        _call(server, "initialize", hello)
-        answer = _call(server, method, params)
-        server.finish()
-        return answer
-
-
-def _call(server: Helper, method: str, params: Json) -> Json:
-    server.tell(json.dumps({"id": method, "method": method, "params": params}).encode())
-    while line := server.hear():
-        if line.startswith(b"{") and (message := json.loads(line)).get("id") == method:
-            if "result" in message:
-                return dict(message["result"])
-            reason = str(message.get("error", {}).get("message"))
-            break
-    else:
-        reason = server.finish().err.decode(errors="replace") or "it gave no answer"
-    raise Problem("config", f"Codex could not answer {method}: {one_line(reason, 300)}", "Check Codex's config.toml.")
+    with connect(binary, cwd=cwd, flags=flags) as server:
+        return server.ask(method, params)

@@ -29,7 +29,7 @@ _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", type(
 
 
 def _refuse(reason: str, fix: str) -> NoReturn:
-    raise Problem("schema", f"outputSchema cannot be used: {reason}.", fix)
+    raise Problem("schema", f"`outputSchema` cannot be used: {reason}.", fix)
 
 
 class OutputSchema:
@@ -135,7 +135,7 @@ class OutputSchema:
 
     def read(self, answer: str) -> Any:
         """The value in a model's answer, checked against the caller's schema."""
-        fix = "The text is kept in answer. Ask again with the sessionId."
+        fix = "The text is kept as the answer. Ask again, with this `sessionId` and the same `outputSchema`."
         fenced = re.fullmatch(r"(?s)```\w*\n(.*)```", answer.strip())
         try:
             value = json.loads(fenced[1] if fenced else answer, parse_constant=int)
@@ -146,7 +146,7 @@ class OutputSchema:
         except (ValueError, RecursionError, Unresolvable) as fault:
             raise Problem("schema", f"The answer cannot be read as JSON: {one_line(str(fault))}.", fix) from None
         if error:
-            reason = f"The answer does not fit outputSchema at {error.json_path}: {one_line(error.message)}."
+            reason = f"The answer does not fit `outputSchema` at {error.json_path}: {one_line(error.message)}."
             raise Problem("schema", reason, fix)
         return value
 

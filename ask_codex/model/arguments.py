@@ -1,6 +1,7 @@
 """What goes in: each tool's arguments. The tool schemas and the CLI's flags are made from these models."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 
 from ask_codex.model.base import Json, Model
-from ask_codex.model.errors import Problem, nearest
+from ask_codex.model.errors import Problem, did_you_mean
 from ask_codex.model.result import Part
 from ask_codex.model.sandbox import Sandbox
 from ask_codex.model.text import one_line
@@ -65,7 +66,7 @@ class Arguments(Model):
         known = cls.names()
         for name in given:
             if name not in known:
-                fix = f"Did you mean {nearest(name, known)}? The arguments are {', '.join(known)}."
+                fix = did_you_mean(name, known, "arguments")
                 raise Problem("input", f"Unknown argument {one_line(name, 60)}.", fix)
         try:
             return cls.model_validate({name: value for name, value in given.items() if value not in (None, "")})
@@ -73,12 +74,12 @@ class Arguments(Model):
             fix = "Correct it and call again."
             if error.errors()[0]["loc"] == ("prompt",):
                 fix = f"Give the task as a prompt of 1 to {MAX_PROMPT_CHARS:,} characters."
-            raise Problem("input", f"{complaint(error)}.", fix) from None
+            raise Problem("input", re.sub(r"^\w+", r"`\g<0>`", f"{complaint(error)}."), fix) from None
         except RecursionError:
             raise Problem("input", "An argument is nested too deeply.", "Flatten it.") from None
 
 
-class Turn(Arguments):
+class TurnRequest(Arguments):
     """What a task and a review have in common."""
 
     model: ModelName | None = Field(
@@ -94,7 +95,7 @@ class Turn(Arguments):
     )
 
 
-class Ask(Turn):
+class Ask(TurnRequest):
     prompt: str = Field(description="The self-contained task")
     sandbox: Annotated[Sandbox, Folded] | None = Field(default=None, description="Default workspace-write")
     session_id: Name | None = Field(default=None, description="Continue this session, keeping its settings")
@@ -114,7 +115,7 @@ class Ask(Turn):
     add_dirs: Locations | None = Field(default=None, description="More writable folders")
 
 
-class Review(Turn):
+class ReviewRequest(TurnRequest):
     base: Name | None = Field(default=None, description="Review what differs from this branch")
     commit: Name | None = Field(default=None, description="Review this commit")
     focus: str | None = Field(default=None, description="What to look at most closely")
@@ -131,6 +132,10 @@ class RunQuery(Arguments):
     part: Annotated[Part, Folded] | None = Field(default=None, description="Read a page of this")
     offset: int = Field(default=0, ge=0, le=1 << 60, description="The last page's nextOffset")
     cwd: Location | None = Field(default=None, description="The workspace to list")
+
+    @property
+    def run_ids(self) -> list[str]:
+        return [self.run_id] if isinstance(self.run_id, str) else self.run_id or []
 
 
 class SessionQuery(Arguments):

@@ -1,6 +1,6 @@
 """What all models have in common."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
@@ -16,3 +16,10 @@ class Model(BaseModel):
 
     def wire(self) -> Json:
         return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class Frozen(Model):
+    model_config = ConfigDict(frozen=True)
+
+    def but(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)

@@ -1,7 +1,11 @@
-"""The one error type for problems that are found before Codex starts."""
+"""The one error type, and the way in which it says what to do.
+
+A fix is written once for both doors. It names an argument in backticks, which the CLI turns into its flag, and it may
+end in a `Call`, which each door spells in its own way.
+"""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 ErrorKind = Literal[
     "input",
@@ -27,15 +31,42 @@ ErrorKind = Literal[
 ]
 
 
+class Call(NamedTuple):
+    tool: Literal["AskCodex", "CodexRun", "CodexSessions"]
+    arguments: dict[str, Any]
+
+
 class Problem(Exception):
-    def __init__(self, kind: ErrorKind, message: str, fix: str) -> None:
+    def __init__(self, kind: ErrorKind, message: str, fix: str, call: Call | None = None) -> None:
         super().__init__(message)
         self.kind: ErrorKind = kind
         self.message = message
         self.fix = fix
+        self.call = call
+
+    def resumable(self, session_id: str | None) -> "Problem":
+        """The same problem, whose fix ends in the call that takes the work up again."""
+        if session_id is None:
+            return Problem(self.kind, self.message, self.fix or "Start it again.")
+        fix = f"{self.fix} Then go on with" if self.fix else "To go on:"
+        return Problem(self.kind, self.message, fix, go_on(session_id))
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
-    from difflib import SequenceMatcher
+def go_on(session_id: str, prompt: str = "Continue.", **arguments: object) -> Call:
+    return Call("AskCodex", {"sessionId": session_id, **arguments, "prompt": prompt})
 
-    return max(known, key=lambda candidate: SequenceMatcher(None, name[:100].lower(), candidate.lower()).ratio())
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that was probably meant, if any is close."""
+    from difflib import get_close_matches
+
+    spellings = {candidate.lower(): candidate for candidate in known}
+    typed = name[:100].lower()
+    close = get_close_matches(typed, spellings, 1, 0.7)
+    holding = [candidate for candidate in spellings if len(typed) > 3 and typed in candidate]
+    return next((spellings[candidate] for candidate in (*close, *holding)), None)
+
+
+def did_you_mean(name: str, known: Iterable[str], plural: str) -> str:
+    guess = nearest(name, known)
+    return f"Did you mean {guess}?" if guess else f"The {plural} are {', '.join(known)}."

@@ -21,3 +21,13 @@ def merged(*layers: dict[str, Any]) -> dict[str, Any]:
         for key, value in layer.items():
             result[key] = merged(table(result, key), value) if isinstance(value, dict) else value
     return result
+
+
+def text_at(values: Any, key: str) -> str:
+    value = table(values).get(key)
+    return value if isinstance(value, str) else ""
+
+
+def number_at(values: Any, key: str) -> int | None:
+    value = table(values).get(key)
+    return value if type(value) is int and abs(value) < 1 << 63 else None

@@ -1,20 +1,21 @@
 """What comes back: the result of a run. The arguments that go in are in `arguments`."""
 
+from functools import reduce
 from typing import Any, Literal, Self
 
-from ask_codex.model.base import Model
-from ask_codex.model.errors import ErrorKind, Problem
+from ask_codex.model.base import Frozen, Model
+from ask_codex.model.errors import Call, ErrorKind, Problem
 from ask_codex.model.sandbox import Sandbox
 from ask_codex.model.text import encodable
 
 Status = Literal["completed", "running", "blocked", "failed", "timeout", "cancelled"]
 ChangeKind = Literal["add", "update", "delete"]
-Part = Literal["answer", "diff", "log"]
+Part = Literal["answer", "diff", "log", "result"]
 
 MAX_LISTED_FILES = 100
 
 
-class Usage(Model):
+class Usage(Frozen):
     """Cached tokens are part of the input count, and reasoning tokens part of the output count."""
 
     input_tokens: int
@@ -32,7 +33,7 @@ class Usage(Model):
         return Usage(**{name: count + times * getattr(other, name, 0) for name, count in self})
 
 
-class Limit(Model):
+class Limit(Frozen):
     used_percent: float
     window_minutes: int | None = None
     resets_at: int | None = None
@@ -46,12 +47,21 @@ class ChangedFile(Model):
     by_patch: bool = False
 
 
-class Command(Model):
+class Command(Frozen):
     command: str
     exit_code: int | None = None
+    masked: bool = False
+    stale: bool = False
+    tail: str = ""
 
 
-class Finding(Model):
+class ToolCall(Frozen):
+    server: str
+    tool: str
+    status: Literal["completed", "failed", "refused", "stopped"]
+
+
+class Finding(Frozen):
     title: str
     body: str
     priority: int | None = None
@@ -60,13 +70,14 @@ class Finding(Model):
     end_line: int | None = None
 
 
-class Failure(Model):
+class Failure(Frozen):
     kind: ErrorKind
     message: str
     fix: str
+    call: Call | None = None  # a door spells it out at the end of the fix
 
 
-class Result(Model):
+class Result(Frozen):
     status: Status
     error: Failure | None = None
     warnings: list[str] = []
@@ -79,32 +90,45 @@ class Result(Model):
     other_changed_files: int = 0
     commands: list[Command] = []
     other_commands: int = 0
+    tool_calls: list[ToolCall] = []
+    sub_agents: int = 0
     session_id: str | None = None
     run_id: str | None = None
     model: str | None = None
     reasoning_effort: str | None = None
     sandbox: Sandbox | None = None
+    network: bool = False
     cwd: str | None = None
     worktree: Literal["kept", "applied", "discarded", "removed"] | None = None
     duration_seconds: float | None = None
     usage: Usage | None = None
     session_usage: Usage | None = None
     quota: dict[str, Limit] = {}
+    omitted: str | None = None
     next: str | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
-        return cls(status="failed").fail(problem)
+        return cls(status="failed").failed(problem)
 
     @property
     def is_error(self) -> bool:
         return self.status not in ("completed", "running")
 
-    def fail(self, problem: Problem, status: Status = "failed") -> Self:
-        self.status = status
-        self.error = Failure(kind=problem.kind, message=encodable(problem.message), fix=encodable(problem.fix))
-        return self
+    def failed(self, problem: Problem, status: Status | None = None) -> Self:
+        stopped: dict[ErrorKind, Status] = {"timeout": "timeout", "cancelled": "cancelled"}
+        words = {"message": encodable(problem.message), "fix": encodable(problem.fix)}
+        error = Failure(kind=problem.kind, call=problem.call, **words)
+        return self.but(status=status or stopped.get(problem.kind, "failed"), error=error)
 
-    def list_files(self, files: list[ChangedFile]) -> None:
-        self.changed_files = files[:MAX_LISTED_FILES]
-        self.other_changed_files = len(files) - len(self.changed_files)
+    def with_files(self, files: list[ChangedFile]) -> Self:
+        listed = files[:MAX_LISTED_FILES]
+        return self.but(changed_files=listed, other_changed_files=len(files) - len(listed))
+
+    def with_warnings(self, *warnings: str) -> Self:
+        return self.but(warnings=list(dict.fromkeys([*self.warnings, *map(encodable, warnings)])))
+
+
+def total(*counts: Usage | None) -> Usage | None:
+    known = [usage for usage in counts if usage]
+    return reduce(Usage.plus, known) if known else None

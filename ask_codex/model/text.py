@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 def harmless(text: str) -> str:
@@ -41,3 +42,23 @@ def age(stamp: str) -> str:
     seconds = time.time() - datetime.fromisoformat(stamp).timestamp()
     units = ((86_400, "d"), (3600, "h"), (60, "min"))
     return next((f"{seconds // size:.0f} {unit} ago" for size, unit in units if seconds >= size), "just now")
+
+
+def shown_command(command: str, limit: int = 160) -> str:
+    """A command on one line, with a mark where it had a line break."""
+    lines = command.strip()[: limit * 8].replace("\\\n", " ").split("\n")
+    return one_line(" ⏎ ".join(line for line in lines if line.strip()), limit)
+
+
+def ending_of(output: str, limit: int) -> str:
+    """The last whole lines of a program's output that fit, without colours or overwritten progress bars."""
+    text = _ESCAPES.sub("", output[-limit * 8 :]).replace("\r\n", "\n")
+    lines = [line.rstrip().rpartition("\r")[2] for line in text.split("\n")]
+    text = harmless("\n".join(line for line in lines if line))
+    if len(text) <= limit:
+        return text
+    return text[-limit - 1 :].partition("\n")[2] or "…" + text[1 - limit :]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from ask_codex.model.arguments import complaint
 from ask_codex.model.base import Json
-from ask_codex.model.errors import Problem, nearest
+from ask_codex.model.errors import Problem, did_you_mean, nearest
 from ask_codex.model.sandbox import wider
 from ask_codex.model.settings import Settings
 from ask_codex.model.text import one_line
@@ -81,7 +81,8 @@ def _apply(config: Config, path: Path) -> None:
         if key is None:
             if written != "$schema":
                 guess = nearest(written, Settings.names())
-                config.warnings.append(f"{path}: unknown key {one_line(written, 60)} is ignored (nearest: {guess}).")
+                hint = f" (nearest: {guess})" if guess else ""
+                config.warnings.append(f"{path}: unknown key {one_line(written, 60)} is ignored{hint}.")
         elif from_project and key not in PROJECT_MAY_SET + PROJECT_MAY_NARROW:
             config.warnings.append(f"{path}: {key} is ignored, since only your own config file may set it.")
         elif value not in (None, ""):
@@ -134,8 +135,8 @@ def save(written: str, value: Any, cwd: Path) -> tuple[str, Path]:
     """
     key = _KEYS.get(_spelling(written))
     if key is None:
-        guess = nearest(written, Settings.names())
-        raise Problem("input", f"There is no setting {one_line(written, 60)}.", f"Did you mean {guess}?")
+        fix = did_you_mean(written, Settings.names(), "settings")
+        raise Problem("input", f"There is no setting {one_line(written, 60)}.", fix)
     if value is not None:
         value = Settings.parse({key: value}).model_dump(mode="json")[key]
         value = int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,62 +1,77 @@
 """A continued session's own last settings. Codex resets them on every resume, so they are passed again."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ask_codex.codex import history, rollout
+from ask_codex.codex import rollout, sessions
+from ask_codex.codex.events import InForce
+from ask_codex.codex.permissions import Permissions
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Usage
 from ask_codex.model.sandbox import Sandbox
 from ask_codex.store import records
-from ask_codex.store.records import WorktreeRef
+from ask_codex.store.records import SessionNote, WorktreeRef
 from ask_codex.system import paths
 
 
-@dataclass
+@dataclass(frozen=True)
 class Continued:
     session_id: str
-    rollout: Path | None
+    file: Path | None
     cwd: str | None = None
     cwd_is_resolved: bool = False
     sandbox: Sandbox = "read-only"
     model: str | None = None
     effort: str | None = None
     network: bool = False
-    folders: list[str] = field(default_factory=list)
+    folders: tuple[str, ...] = ()
     worktree: WorktreeRef | None = None
     usage: Usage | None = None
     uncounted: Usage | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: tuple[str, ...] = ()  # of use only if the session turns out to exist
 
 
 def recall(given: str) -> Continued:
     session_id = rollout.session_id_of(given)
-    path, note = rollout.find(session_id), records.find_note(session_id)
-    found = Continued(session_id, path)
-    if note:
-        found.cwd, found.worktree, found.usage, found.uncounted = note.cwd, note.worktree, note.usage, note.uncounted
-        found.sandbox, found.model, found.effort = note.sandbox, note.model, note.effort
-        found.network, found.folders = note.network, note.folders
-    context = rollout.last_context(path, after=note.rollout_bytes if note else 0) if path else {}
-    if allowed := history.permissions(context):
-        found.model, found.effort, found.cwd = (_text(context.get(key)) for key in ("model", "effort", "cwd"))
-        found.network, found.folders = allowed.network, history.extra_folders(context)
-        found.sandbox = "danger-full-access" if "/" in found.folders else allowed.sandbox
-        if found.sandbox == "danger-full-access":
-            found.network, found.folders = False, []
-            if not note or note.sandbox != "danger-full-access":
-                found.sandbox = "workspace-write"
-                found.warnings.append("Full access is not inherited from a turn that ask-codex did not start.")
-    elif context or not note:
-        found.sandbox = "read-only"
-        found.cwd = found.cwd or (_text(rollout.meta(path).get("cwd")) if path else None)
-        found.warnings.append("The session's last sandbox cannot be read, so it is taken to be read-only.")
-    found.cwd_is_resolved = bool(note and note.cwd == found.cwd)
+    file = sessions.live_file(session_id)
+    note = records.find_note(session_id)
+    found = _as_noted(session_id, file, note) if note else Continued(session_id, file)
+    is_noted_file = note and file and note.rollout_name in ("", file.name)
+    last = sessions.last_in_force(file, note.rollout_bytes if note and is_noted_file else 0) if file else None
+    if last and last.permissions:
+        found = _as_recorded(found, last, last.permissions, note)
+    elif last or not note:
+        cwd = found.cwd or (sessions.first_cwd(file) if file else None)
+        warning = "The session's last sandbox cannot be read, so it is taken to be read-only."
+        found = replace(found, sandbox="read-only", cwd=cwd, warnings=(warning,))
     if not found.worktree and found.cwd and paths.inside(found.cwd, paths.state_dir() / "worktrees"):
         message = "That session ran in a worktree, and the note of its workspace is lost."
-        raise Problem("session", message, "Start a new session.")
-    return found
+        raise Problem("session", message, "Leave `sessionId` out to start a new session.")
+    return replace(found, cwd_is_resolved=bool(note and note.cwd == found.cwd))
 
 
-def _text(value: object) -> str | None:
-    return value if isinstance(value, str) else None
+def _as_noted(session_id: str, file: Path | None, note: SessionNote) -> Continued:
+    return Continued(
+        session_id,
+        file,
+        cwd=note.cwd,
+        sandbox=note.sandbox,
+        model=note.model,
+        effort=note.effort,
+        network=note.network,
+        folders=tuple(note.folders),
+        worktree=note.worktree,
+        usage=note.usage,
+        uncounted=note.uncounted,
+    )
+
+
+def _as_recorded(found: Continued, last: InForce, allowed: Permissions, note: SessionNote | None) -> Continued:
+    found = replace(found, model=last.model, effort=last.effort, cwd=last.cwd)
+    if allowed.sandbox != "danger-full-access" and "/" not in last.added_folders:
+        return replace(found, sandbox=allowed.sandbox, network=allowed.network, folders=last.added_folders)
+    found = replace(found, network=False, folders=())
+    if note and note.sandbox == "danger-full-access":
+        return found
+    warning = "Full access is not inherited from a turn that ask-codex did not start."
+    return replace(found, sandbox="workspace-write", warnings=(warning,))

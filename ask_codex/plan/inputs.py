@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ask_codex.model.arguments import MAX_PROMPT_CHARS, Ask, Review
+from ask_codex.model.arguments import MAX_PROMPT_CHARS, Ask, ReviewRequest
 from ask_codex.model.errors import Problem
 from ask_codex.plan.plan import NothingToReview
 from ask_codex.system import paths
-from ask_codex.workspace import review
+from ask_codex.workspace import review_target
 
 if TYPE_CHECKING:
     from ask_codex.codex.schema import OutputSchema
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 MAX_IMAGE_BYTES = 20 << 20
 
 
-def review_as_task(request: Review) -> Ask:
+def review_as_task(request: ReviewRequest) -> Ask:
     cwd = paths.existing_folder(request.cwd)
-    target = review.instructions(cwd, request.base, request.commit)
+    target = review_target.instructions(cwd, request.base, request.commit)
     if target is None:
         raise NothingToReview
     prompt = f"{target}\n\nFocus on this:\n{request.focus}" if request.focus else target

@@ -1,14 +1,15 @@
 """A job as it comes in, and the plan that is made of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ask_codex.codex.command import Invocation
 from ask_codex.codex.permissions import Permissions
-from ask_codex.model.arguments import Ask, Review
-from ask_codex.model.base import Model
+from ask_codex.codex.spec import Resume, Review, TurnSpec
+from ask_codex.model.arguments import Ask, ReviewRequest
+from ask_codex.model.base import Frozen
 from ask_codex.model.settings import Settings
+from ask_codex.plan.access import Bounds
 from ask_codex.plan.continuation import Continued
 from ask_codex.store.records import WorktreeRef
 
@@ -16,11 +17,11 @@ if TYPE_CHECKING:
     from ask_codex.codex.schema import OutputSchema
 
 
-class Job(Model):
+class Job(Frozen):
     """A request as it is stored, and as a detached run receives it."""
 
     ask: Ask | None = None
-    review: Review | None = None
+    review: ReviewRequest | None = None
     caller: Permissions | None = None
 
 
@@ -28,25 +29,24 @@ class NothingToReview(Exception):
     pass
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
-    codex: Invocation
+    spec: TurnSpec
     settings: Settings
+    bounds: Bounds
     title: str
-    prompt: bytes
     origin: Path  # the cwd in the real workspace, also for a worktree run
-    minutes: float
-    warnings: list[str]
-    folders: list[Path] = field(default_factory=list)  # the call's own addDirs, as far as granted
-    watched: list[Path] = field(default_factory=list)  # where changes are looked for
+    warnings: tuple[str, ...] = ()
+    folders: tuple[Path, ...] = ()  # the call's own addDirs, as far as granted
+    watched: tuple[Path, ...] = ()  # where changes are looked for
     continued: Continued | None = None
     worktree: WorktreeRef | None = None
     schema: "OutputSchema | None" = None
 
     @property
     def resumed_id(self) -> str | None:
-        return self.continued.session_id if self.continued and self.codex.subcommand[0] == "resume" else None
+        return self.spec.start.session_id if isinstance(self.spec.start, Resume) else None
 
     @property
     def is_review(self) -> bool:
-        return self.codex.subcommand == ["review"]
+        return isinstance(self.spec.start, Review)

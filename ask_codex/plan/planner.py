@@ -1,87 +1,104 @@
 """Putting a plan together."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
-from ask_codex.codex import binary, catalog
-from ask_codex.codex import settings as codex_settings
-from ask_codex.codex.command import Invocation
-from ask_codex.model.arguments import Ask, Review
+from ask_codex.codex import binary, catalog, configuration
+from ask_codex.codex.spec import Fork, New, Resume, Review, Start, TurnSpec
+from ask_codex.model.arguments import Ask, ReviewRequest
 from ask_codex.model.errors import Problem
 from ask_codex.model.sandbox import Sandbox, wider
 from ask_codex.model.settings import Settings
 from ask_codex.model.text import one_line
-from ask_codex.plan import access, choices, config, continuation, inputs, place
+from ask_codex.plan import access, choices, config, continuation, inputs, place, protected
 from ask_codex.plan.access import Wish
 from ask_codex.plan.continuation import Continued
 from ask_codex.plan.plan import Job, Plan
-from ask_codex.store.records import Store
+from ask_codex.store.records import Run
 from ask_codex.system import paths, project
 
 DETACHED_MINUTES = 120
 
 
-def plan(job: Job, store: Store, run_id: str) -> Plan:
-    ask = job.ask or inputs.review_as_task(job.review or Review())
+def plan(job: Job, run: Run) -> Plan:
+    ask = job.ask or inputs.review_as_task(job.review or ReviewRequest())
     inputs.check_prompt(ask.prompt)
     if ask.fork and not ask.session_id:
-        raise Problem("input", "fork needs a session to branch from.", "Pass a sessionId too, or leave fork out.")
+        raise Problem("input", "A fork needs a session to branch from.", "Pass `sessionId` too, or leave `fork` out.")
     continued = continuation.recall(ask.session_id) if ask.session_id else None
-    origin, worktree = place.choose(ask, continued, store, run_id)
+    origin, worktree = place.choose(ask, continued, run.store, run.id)
     images = [inputs.image(name, origin) for name in ask.images or ()]
+    schema = inputs.schema(ask)
 
     loaded = config.load(origin)
-    settings, warnings = loaded.settings, loaded.warnings + (continued.warnings if continued else [])
+    settings = loaded.settings
     program = binary.find()
     offers = catalog.load(program)
     offers.require_recent()
-    theirs = codex_settings.load(program, origin)
+    theirs = configuration.load(program, origin)
 
     sandbox = continued.sandbox if continued else settings.default_sandbox
-    persona = choices.persona(ask.agent, origin, sandbox, warnings)
+    persona, persona_warnings = choices.persona(ask.agent, origin, sandbox)
     wishes = _wishes(ask, origin, Wish(persona.sandbox_mode or sandbox), settings, continued, images)
-    grant = access.decide(wishes, settings.max_sandbox, theirs, job.caller, store.runs, warnings)
-    folders = [wish.value for wish in wishes.folders if wish.value in grant.folders]
+    bounds = access.Bounds(settings.max_sandbox, theirs, job.caller, protected.find(), run.store.runs)
+    decision = access.decide(wishes, bounds)
+    grant = decision.grant
 
-    codex = Invocation(program, offers, theirs, origin, grant, images=images, web_search=ask.web_search)
-    codex.hooks, codex.trusted_hooks = settings.hooks == "on", settings.trusted_hooks
-    if job.review:
-        codex.subcommand = ["review"]
-    elif continued:
-        codex.subcommand = ["fork" if ask.fork else "resume", continued.session_id]
-    choices.set_model(codex, ask, persona, continued, settings, warnings)
-    _keep_project_untrusted(codex, warnings)
-
+    spec = TurnSpec(
+        binary=program,
+        catalog=offers,
+        settings=theirs,
+        run_id=run.id,
+        scratch=run.scratch,
+        cwd=origin,
+        grant=grant,
+        start=Review() if job.review else _start(ask, continued),
+        prompt=ask.prompt,
+        minutes=ask.timeout_minutes or max(settings.default_timeout_minutes, DETACHED_MINUTES if ask.detach else 0),
+        images=tuple(images),
+        schema=schema.strict if schema else None,
+        web_search=ask.web_search,
+        hooks=settings.hooks == "on",
+        trusted_hooks=settings.trusted_hooks,
+    )
+    spec, model_warnings = choices.with_model(spec, ask, persona, continued, settings)
+    spec, trust_warnings = _with_project_untrusted(spec)
+    folders = tuple(wish.value for wish in wishes.folders if wish.value in grant.folders)
     reach = project.workspace_of(origin) if grant.sandbox == "danger-full-access" else origin
     made = Plan(
-        codex=codex,
+        spec=choices.with_instructions(spec, persona.developer_instructions.strip()),
         settings=settings,
+        bounds=bounds,
         title=one_line(ask.prompt, 80),
-        prompt=choices.with_persona(ask.prompt, persona.developer_instructions.strip(), codex).encode(),
         origin=origin,
-        minutes=ask.timeout_minutes or max(settings.default_timeout_minutes, DETACHED_MINUTES if ask.detach else 0),
-        warnings=warnings,
+        warnings=(*loaded.warnings, *persona_warnings, *decision.warnings, *model_warnings, *trust_warnings),
         folders=folders,
-        watched=[] if grant.sandbox == "read-only" else [reach, *folders],
+        watched=() if grant.sandbox == "read-only" else (reach, *folders),
         continued=continued,
         worktree=worktree,
-        schema=inputs.schema(ask),
+        schema=schema,
     )
-    if worktree:
-        place.move_into(worktree, made)
-    return made
+    return place.moved_into(worktree, made) if worktree else made
 
 
-def _keep_project_untrusted(codex: Invocation, warnings: list[str]) -> None:
+def _start(ask: Ask, continued: Continued | None) -> Start:
+    if continued is None:
+        return New()
+    return Fork(continued.session_id) if ask.fork else Resume(continued.session_id, continued.file)
+
+
+def _with_project_untrusted(spec: TurnSpec) -> tuple[TurnSpec, list[str]]:
     """A trusted project's config starts programs outside the sandbox."""
-    if not codex.catalog.trusts_by_itself or codex.grant.sandbox == "read-only":
-        return
-    if homes := codex.settings.untrusted_homes():
-        codex.distrusted = [*codex.settings.project_folders, project.main_checkout(codex.cwd)]
-        warnings.append(
-            f"This Codex would trust {homes[0]} unasked, so the project runs as untrusted, without its AGENTS.md. "
-            "Trust it in `codex`, or upgrade Codex."
-        )
+    if not spec.catalog.trusts_by_itself or spec.grant.sandbox == "read-only":
+        return spec, []
+    if not (homes := spec.settings.untrusted_homes()):
+        return spec, []
+    warning = (
+        f"This Codex would trust {homes[0]} unasked, so the project runs as untrusted, without its AGENTS.md. "
+        "Trust it in `codex`, or upgrade Codex."
+    )
+    return replace(spec, distrusted=(*spec.settings.project_folders, project.main_checkout(spec.cwd))), [warning]
 
 
 def _wishes(
@@ -90,7 +107,7 @@ def _wishes(
     staged: Sandbox | None = ask.stage and ("read-only" if ask.stage == "review" else "workspace-write")
     if staged and ask.sandbox and wider(ask.sandbox, staged):
         message = f"Stage {ask.stage} means {staged}, and sandbox {ask.sandbox} is wider."
-        raise Problem("input", message, "Pass only one of them.")
+        raise Problem("input", message, "Pass only one of `stage` and `sandbox`.")
     asked = ask.sandbox or staged
     if ask.add_dirs is not None:
         folders = [Wish(paths.existing_folder(name, "addDirs", origin), explicit=True) for name in ask.add_dirs]

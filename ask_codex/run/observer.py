@@ -4,15 +4,17 @@ import itertools
 import os
 import shutil
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ask_codex.codex.permissions import GUARDED_NAMES
+from ask_codex.codex.events import Patched
+from ask_codex.codex.permissions import missing_guarded
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import ChangedFile, ChangeKind
 from ask_codex.model.text import encodable
 from ask_codex.plan.plan import Plan
+from ask_codex.run.evidence import Changes, FileChange
 from ask_codex.run.recorder import Recorder
 from ask_codex.store import queue
 from ask_codex.system.paths import is_denied
@@ -26,21 +28,23 @@ _MAX_PREVIEWED = 10
 class Observer:
     def __init__(self, plan: Plan, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._cwd, self._grant, self._watched = plan.codex.cwd, plan.codex.grant, plan.watched
+        self._cwd = plan.spec.cwd
+        self._grant = plan.spec.grant
+        self._watched = list(plan.watched)
         self._trackers: list[Tracker] = []
         self._comparing = threading.Lock()
         self._stages = itertools.count()
         self._changes: list[Change] = []
         self._description: tuple[list[ChangedFile], bytes] = ([], b"")
         self._warnings: list[str] = []
+        self._patches: dict[str, str] = {}
         self.placeholders: list[str] = []
 
     def announce(self) -> None:
         """Tell the other runs where this one writes, and learn of those that write there too."""
         recorder = self._recorder
         if self._grant.sandbox == "workspace-write":
-            names = (f"{folder}/{name}" for folder in (self._cwd, *self._grant.folders) for name in GUARDED_NAMES)
-            self.placeholders = [path for path in names if not os.path.lexists(path)]
+            self.placeholders = missing_guarded((self._cwd, *self._grant.folders))
         with recorder.tolerantly():
             recorder.ticket.announce(self._cwd, self._watched, self.placeholders)
             if others := self._watched and queue.overlapping(recorder.ticket, self._watched):
@@ -52,18 +56,19 @@ class Observer:
                 recorder.run.mark(OVERLAP)
 
     def before(self) -> None:
-        for number, folder in enumerate(self._watched):
+        for number, folder in enumerate([] if self._trackers else self._watched):
             try:
                 self._trackers.append(Tracker(folder, self._recorder.run.scratch / str(number)))
             except (OSError, Problem) as error:
                 self._cannot_see(error)
 
-    def look_ahead(self, patched: dict[str, ChangeKind]) -> None:
+    def look_ahead(self, patch: Patched) -> None:
         """Diff Codex's patches while it goes on thinking. If nothing else changes, that spares the end the work."""
+        patched = self._patches = dict(patch.changes) | self._patches
         if self._trackers and len(patched) <= _MAX_PREVIEWED and self._comparing.acquire(blocking=False):
             threading.Thread(target=self._preview, args=(dict(patched),), daemon=True).start()
 
-    def _preview(self, patched: dict[str, ChangeKind]) -> None:
+    def _preview(self, patched: dict[str, str]) -> None:
         kinds = {os.path.normpath(self._cwd / name): kind for name, kind in patched.items()}
         added = [path for path in kinds if kinds[path] == "add"]
         try:
@@ -80,8 +85,8 @@ class Observer:
             self._changes, self._description = changes, diff.describe(changes, self._cwd, stage)
         return self._description
 
-    def after(self, patched: dict[str, ChangeKind]) -> tuple[list[ChangedFile], list[str]]:
-        """The changed files, and any warnings. The diff goes to the record."""
+    def after(self, patched: Mapping[str, ChangeKind]) -> Changes:
+        """The diff goes to the record."""
         files: list[ChangedFile] = []
         try:
             with self._comparing:
@@ -89,14 +94,18 @@ class Observer:
             self._recorder.write("diff", patch)
         except (OSError, Problem) as error:
             self._cannot_see(error)
-        for file in files:
-            file.by_patch = file.path in patched
-        files += self._patched_unseen(patched, {file.path for file in files})
+        names = {os.path.relpath(path, self._cwd): kind for path, kind in patched.items()}
+        files += self._patched_unseen(names, {file.path for file in files})
         if any(tracker.incomplete for tracker in self._trackers):
             self._warnings.append(f"Outside git, only the first {MAX_SCANNED_FILES:,} files are watched for changes.")
         if self._watched and self._recorder.run.is_marked(OVERLAP):
             self._warnings.append("Another run was writing in this workspace too, so the changes may be mixed.")
-        return files, self._warnings
+        return Changes(tuple(map(self._timed, files)), tuple(self._warnings))
+
+    def _timed(self, entry: ChangedFile) -> FileChange:
+        path = Path(os.path.normpath(self._cwd / entry.path))
+        nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+        return FileChange(entry, str(path), os.lstat(nearest).st_ctime)
 
     def _patched_unseen(self, patched: dict[str, ChangeKind], seen: set[str]) -> list[ChangedFile]:
         """Patches to files that no tracker looks at, such as ignored ones. A patch that was undone is no change."""

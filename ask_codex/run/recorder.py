@@ -6,10 +6,11 @@ from contextlib import contextmanager
 
 import anyio
 
-from ask_codex.model.result import Part, Result, Status
+from ask_codex.model.result import Part, Result
 from ask_codex.store.queue import Ticket
-from ask_codex.store.records import FILES, Record, SessionNote
+from ask_codex.store.records import FILES, Record, SessionNote, WorktreeRef
 from ask_codex.system import disk
+from ask_codex.system.halt import Halt
 
 PROGRESS = "progress.txt"
 
@@ -18,11 +19,12 @@ class Recorder:
     """The owner's side of a live run."""
 
     def __init__(self, ticket: Ticket, lock: int, record: Record) -> None:
-        self.ticket, self.run, self.record = ticket, ticket.run, record
+        self.ticket = ticket
+        self.run = ticket.run
+        self._record = record
         self.fault: str | None = None
         self.finished = False
-        self.stop_reason: tuple[Status, str] | None = None
-        self.scope = anyio.CancelScope()
+        self.halt = Halt()
         self._lock = lock
         self._log: int | None = None
         self._progress_bytes = 0
@@ -30,7 +32,7 @@ class Recorder:
 
     @property
     def result(self) -> Result:
-        return self.record.result
+        return self._record.result
 
     @contextmanager
     def tolerantly(self) -> Iterator[None]:
@@ -38,10 +40,6 @@ class Recorder:
             yield
         except OSError as error:
             self.fault = self.fault or error.strerror
-
-    def stop(self, status: Status, why: str) -> None:
-        self.stop_reason = self.stop_reason or (status, why)
-        self.scope.cancel()
 
     def log(self, line: bytes) -> None:
         with self.tolerantly():
@@ -62,24 +60,31 @@ class Recorder:
             with self.tolerantly():
                 disk.replace_file(self.run.folder / FILES[part], content)
 
-    def save(self) -> None:
+    def update(self, result: Result, worktree: WorktreeRef | None) -> None:
+        """Show a newer view of the running run."""
+        self._record = self._record.but(result=result, worktree=worktree)
         with self.tolerantly():
-            self.run.save(self.record)
+            self.run.save(self._record)
 
     def save_note(self, session_id: str, note: SessionNote) -> None:
         with self.tolerantly():
             self.run.store.save_note(session_id, note)
 
-    def finish(self) -> None:
-        self.write("answer", self.result.answer.encode())
-        self.save()
-        if self.fault:
-            self.result.warnings.append(f"This run could not be stored whole in {self.run.store.root}: {self.fault}.")
+    def publish(self, result: Result) -> None:
+        """End the run. This is the only place from which an ended result comes."""
+        self.write("answer", result.answer.encode())
+        self.update(self._with_fault(result), self._record.worktree)
+        # The record itself may have been what could not be written.
+        self._record = self._record.but(result=self._with_fault(result))
         self.ticket.release()
         for fd in filter(None, (self._log, self._lock)):
             os.close(fd)
         self.finished = True
         self._wake()
+
+    def _with_fault(self, result: Result) -> Result:
+        warning = f"This run could not be stored whole in {self.run.store.root}: {self.fault}."
+        return result.with_warnings(warning) if self.fault else result
 
     def _wake(self) -> None:
         if self._news:

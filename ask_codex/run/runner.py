@@ -1,210 +1,173 @@
-"""One run: wait in line, run Codex, stop it if need be, and find out what happened."""
+"""One run's life: wait in line, run Codex, see what changed, and publish the result."""
 
-import json
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import anyio
+from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from ask_codex.codex import failures, hooks, rollout
-from ask_codex.codex.events import Stream
+from ask_codex.codex import events, hooks
+from ask_codex.codex.outcome import TurnOutcome
+from ask_codex.codex.turn import run_turn
 from ask_codex.model.errors import Problem
-from ask_codex.model.text import encodable, some
+from ask_codex.model.result import Result
+from ask_codex.model.text import some
 from ask_codex.plan import planner
 from ask_codex.plan.plan import Job, Plan
-from ask_codex.run import launch, report
+from ask_codex.run import conclude, progress
+from ask_codex.run.evidence import Changes
 from ask_codex.run.observer import Observer
 from ask_codex.run.recorder import Recorder
-from ask_codex.store import queue, worktrees
-from ask_codex.system.child import MAX_LINE_BYTES, Child
+from ask_codex.store import kept, queue
+from ask_codex.system import paths
 
 CANCEL = "cancel"
-CANCELLED = "The run was cancelled."
 _TICK_SECONDS = 0.05
-_SETTLE_SECONDS = 0.3
+
+
+def cancelled(why: str = "The run was cancelled.") -> Problem:
+    return Problem("cancelled", why, "")
 
 
 class Runner:
-    def __init__(self, job: Job, plan: Plan, recorder: Recorder) -> None:
-        self._job, self._plan, self._recorder = job, plan, recorder
-        self._stream = Stream(str(plan.codex.cwd))
-        self._child: Child | None = None
+    """It is stopped through the recorder's halt, never by cancellation, so that it always ends with a result."""
+
+    def __init__(self, job: Job, plan: Plan, recorder: Recorder, reapers: TaskGroup) -> None:
+        self._job = job
+        self._plan = plan
+        self._recorder = recorder
+        self._reapers = reapers
         self._observer = Observer(plan, recorder)
         self._began: float | None = None
         self._heard = 0.0
-        self._rollout_offset = 0
+        self._has_worktree = False
         self._left_out: list[str] = []
         self._hook_warnings: list[str] = []
 
     async def run(self) -> None:
-        """Always ends with a finished record. It is stopped through the recorder, not by cancellation."""
-        recorder = self._recorder
         try:
             async with anyio.create_task_group() as side:
                 side.start_soon(self._keep_time)
-                problem = await self._converse()
+                turn = await self._work()
                 side.cancel_scope.cancel()
-            await self._conclude(problem)
+            result = await run_sync(self._result_of, turn)
         except Exception as error:
-            if self._child:
-                await self._child.stop()
-            result = recorder.result
-            result.answer = result.answer or self._stream.answer.text
-            cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
-            fix = "Check that the workspace and the disk are sound, then continue with the sessionId."
-            result.fail(Problem("crash", f"The run broke off: {type(cause).__name__}: {cause}", fix))
-        finally:
-            if self._began:
-                recorder.result.duration_seconds = round(time.monotonic() - self._began, 2)
-            recorder.finish()
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            fix = "Check that the workspace and the disk are sound."
+            problem = Problem("crash", f"The run broke off: {type(error).__name__}: {error}", fix)
+            result = self._recorder.result.failed(problem.resumable(self._recorder.result.session_id))
+        seconds = round(time.monotonic() - self._began, 2) if self._began else None
+        self._recorder.publish(result.but(duration_seconds=seconds))
 
-    async def tidy(self) -> None:
-        """Remove the scratch files, which need not delay the answer."""
+    async def remove_scratch(self) -> None:
         await run_sync(self._observer.close)
 
-    async def reap(self) -> None:
-        if self._child:
-            await self._child.reap()
-
     async def _keep_time(self) -> None:
-        recorder = self._recorder
+        halt = self._recorder.halt
         while True:
             await anyio.sleep(_TICK_SECONDS if self._began else 4 * _TICK_SECONDS)
-            now, stall = time.monotonic(), self._plan.settings.stall_minutes
-            if recorder.run.is_marked(CANCEL):
-                recorder.stop("cancelled", CANCELLED)
-            elif self._began and now - self._began >= self._plan.minutes * 60:
-                recorder.stop("timeout", f"Codex was stopped at the limit of {self._plan.minutes:g} minutes.")
+            now = time.monotonic()
+            minutes = self._plan.spec.minutes
+            stall = self._plan.settings.stall_minutes
+            if self._recorder.run.is_marked(CANCEL):
+                halt.request(cancelled())
+            elif self._began and now - self._began >= minutes * 60:
+                halt.request(Problem("timeout", f"Codex was stopped at the limit of {minutes:g} minutes.", ""))
             elif self._began and stall and now - self._heard >= stall * 60:
-                recorder.stop("timeout", f"Codex was stopped after {stall:g} silent minutes (stallMinutes).")
+                halt.request(
+                    Problem("timeout", f"Codex was stopped after {stall:g} silent minutes (stallMinutes).", "")
+                )
 
-    async def _converse(self) -> Problem | None:
-        async with anyio.create_task_group() as checks:
-            with self._recorder.scope:
-                try:
+    async def _work(self) -> TurnOutcome:
+        halt = self._recorder.halt
+        async with anyio.create_task_group() as beside:
+            try:
+                with halt.interruptible():
                     await self._wait_in_line()
-                    if place := self._plan.worktree:
-                        self._left_out = await run_sync(launch.enter_worktree, place, self._plan, self._recorder)
-                    self._observer.announce()
-                    if self._plan.codex.hooks and hooks.may_exist(self._plan.codex.settings):
-                        checks.start_soon(self._check_hooks)
-                    while await self._attempt():
-                        await anyio.sleep(_TICK_SECONDS)
-                except Problem as problem:
-                    return problem
-            await self._end_codex()
-        return None
+                    await self._enter_worktree()
+                if halt.reason:
+                    return TurnOutcome(problem=halt.reason)
+                self._observer.announce()
+                spec = replace(self._plan.spec, placeholders=tuple(self._observer.placeholders))
+                if spec.hooks and hooks.may_exist(spec.settings):
+                    beside.start_soon(self._check_hooks)
+                turn = await run_turn(spec, self._on_event, halt=halt, reapers=self._reapers, before_prompt=self._look)
+            except Problem as problem:
+                turn = TurnOutcome(problem=problem)
+        return turn
 
     async def _wait_in_line(self) -> None:
-        recorder, said = self._recorder, None
+        recorder = self._recorder
+        said = None
         while obstacle := queue.obstacle(recorder.run, self._plan.settings.max_concurrent):
             reason, place = obstacle
             if reason != said:
-                recorder.progress(said := reason)
+                recorder.progress(reason)
+                said = reason
             await anyio.sleep(min(queue.POLL_SECONDS * place, 0.25))
         if said and self._plan.continued:
             # The turn that it waited for may have changed the session's settings.
-            self._plan = await run_sync(planner.plan, self._job, recorder.run.store, recorder.run.id)
+            self._plan = await run_sync(planner.plan, self._job, recorder.run)
             self._observer = Observer(self._plan, recorder)
-            recorder.record.worktree = self._plan.worktree
-            recorder.record.result = report.opening(self._plan, recorder.run.id)
+            recorder.update(conclude.opening(self._plan), self._plan.worktree)
+
+    async def _enter_worktree(self) -> None:
+        plan = self._plan
+        if plan.worktree is None:
+            return
+        parent = plan.continued.worktree if plan.continued else None
+        arguments = (plan.worktree, self._recorder.ticket, plan.spec.cwd, parent, plan.spec.grant.denied)
+        self._left_out = await run_sync(kept.enter, *arguments)
+        self._has_worktree = True
+        self._recorder.update(self._recorder.result.but(worktree="kept"), plan.worktree)
+        for folder in (plan.spec.cwd, *plan.spec.grant.folders):
+            if paths.inside(paths.real(folder), kept.at(plan.worktree).tree):
+                folder.mkdir(parents=True, exist_ok=True)
 
     async def _check_hooks(self) -> None:
-        codex = self._plan.codex
-        arguments = (codex.binary, codex.settings, self._plan.origin, codex.trusted_hooks)
-        self._hook_warnings = await run_sync(hooks.warnings, *arguments)
+        spec = self._plan.spec
+        self._hook_warnings = await run_sync(
+            hooks.warnings, spec.binary, spec.settings, self._plan.origin, dict(spec.trusted_hooks)
+        )
 
-    async def _attempt(self) -> bool:
-        """Run Codex once. True where it found the session busy, and should be started again."""
-        plan, observer = self._plan, self._observer
-        if plan.resumed_id and plan.continued:
-            await launch.wait_for_writer(plan.resumed_id, plan.minutes, self._recorder)
-            self._rollout_offset = rollout.size(plan.continued.rollout)
-        self._stream = Stream(str(plan.codex.cwd))
-        self._began, self._heard = self._began or time.monotonic(), time.monotonic()
-        first = self._child is None
-        child = self._child = launch.start(plan, self._recorder.run, observer.placeholders)
-        # Codex starts up meanwhile, but can do nothing until it has its prompt.
-        if first and plan.watched:
-            await run_sync(observer.before)
-        async with anyio.create_task_group() as pipes:
-            pipes.start_soon(child.feed, plan.prompt)
-            await child.read_lines(self._take)
-            pipes.cancel_scope.cancel()
-        if self._stream.ended:
-            return False
-        await child.wait(_SETTLE_SECONDS)
-        if busy := self._stream.session_id is None and failures.session_is_busy(child.stderr()):
-            await child.reap()
-        return busy
+    async def _look(self) -> None:
+        if self._plan.watched:
+            await run_sync(self._observer.before)
 
-    def _take(self, line: bytes) -> bool:
-        recorder, stream = self._recorder, self._stream
+    def _on_event(self, event: events.Event) -> None:
+        recorder = self._recorder
         self._heard = time.monotonic()
-        recorder.log(line)
-        is_new, patches = stream.session_id is None, stream.patches
-        progress = stream.take(line)
-        if stream.patches > patches:
-            self._observer.look_ahead(stream.patched)
-        if is_new and stream.session_id:
-            recorder.result.session_id = stream.session_id
-            with recorder.tolerantly():
-                recorder.ticket.name_session(stream.session_id)
-            recorder.save_note(stream.session_id, report.note(self._plan, recorder.result, self._rollout_offset))
-            recorder.save()
-        if progress:
-            recorder.progress(progress)
-        return stream.ended
+        match event:
+            case events.Launched():
+                self._began = self._began or self._heard
+            case events.Logged():
+                recorder.log(event.line)
+            case events.SessionStarted():
+                with recorder.tolerantly():
+                    recorder.ticket.name_session(event.session_id)
+                recorder.save_note(event.session_id, conclude.session_note(self._plan, TurnOutcome()))
+                recorder.update(recorder.result.but(session_id=event.session_id), self._plan.worktree)
+            case events.Patched():
+                self._observer.look_ahead(event)
+        if line := progress.line_for(event, self._plan.spec.cwd):
+            recorder.progress(line)
 
-    async def _end_codex(self) -> None:
-        child, stream = self._child, self._stream
-        if child is None or child.closed:
-            return
-        if not stream.ended:
-            # A session that is stopped before Codex has written it down cannot be resumed.
-            with anyio.move_on_after(_SETTLE_SECONDS):
-                while stream.session_id and child.exit_code is None and not rollout.has_turn(stream.session_id):
-                    await anyio.sleep(0.005)
-            await child.stop()
-            return
-        unconfined = self._plan.codex.grant.sandbox == "danger-full-access" and stream.ledger.total
-        if stream.session_id and (stream.running or unconfined):
-            await child.stop_commands(stream.session_id)
-        child.let_finish()
-
-    async def _conclude(self, problem: Problem | None) -> None:
-        recorder, result, child = self._recorder, self._recorder.result, self._child
-        if child and not child.closed and not problem:
-            await run_sync(self._investigate, child)
-        else:
-            stopped = recorder.stop_reason or ("cancelled", CANCELLED)
-            result.fail(problem or report.interruption(*stopped), "failed" if problem else stopped[0])
-        if self._plan.worktree and result.worktree:
+    def _result_of(self, turn: TurnOutcome) -> Result:
+        plan = self._plan
+        changes = self._observer.after(turn.patched) if self._began else Changes()
+        if turn.session_id:
+            self._recorder.save_note(turn.session_id, conclude.session_note(plan, turn))
+        result = conclude.conclude(plan, turn, changes).with_warnings(*self._hook_warnings)
+        if needed := [name for name in self._left_out if turn.executions and _may_be_needed(name)]:
+            result = result.with_warnings(f"Ignored files are not in the worktree: {some(needed, 5)}.")
+        if plan.worktree and self._has_worktree:
+            result = result.but(worktree="kept")
             with suppress(Problem, OSError):
-                await run_sync(worktrees.tidy, worktrees.at(self._plan.worktree), result)
-
-    def _investigate(self, child: Child) -> None:
-        plan, stream, recorder, result = self._plan, self._stream, self._recorder, self._recorder.result
-        stream.close()
-        turn, rollout_bytes = report.read_rollout(plan, stream, self._rollout_offset)
-        stderr = child.stderr()
-        stream.ledger.stderr(stderr)
-        for entry in stream.ledger.recovered:
-            recorder.log(json.dumps({"type": "command.unstreamed", **entry.wire()}).encode())
-        files, warnings = self._observer.after(stream.patched)
-        result.list_files(files)
-        result.warnings += [*self._hook_warnings, *warnings]
-        report.fill(result, plan, stream, turn)
-        if child.skipped_lines:
-            result.warnings.append(
-                f"{child.skipped_lines} of Codex's events were over {MAX_LINE_BYTES >> 20} MB: skipped."
-            )
-        if left_out := [name for name in self._left_out if stream.ledger.total and _may_be_needed(name)]:
-            result.warnings.append(f"Ignored files are not in the worktree: {some([*map(encodable, left_out)], 5)}.")
-        report.judge(result, plan, stream, recorder.stop_reason, child.exit_code, stderr)
-        if stream.session_id:
-            recorder.save_note(stream.session_id, report.note(plan, result, rollout_bytes))
+                result = kept.leave(kept.at(plan.worktree), result)
+        return result
 
 
 def _may_be_needed(ignored: str) -> bool:

@@ -1,39 +1,31 @@
-"""The runs that this process owns, from their start to their clean-up. Both doors go through here."""
+"""The runs that this process owns, from their start to their clean-up."""
 
 import os
 import shutil
 import threading
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from ask_codex.model.arguments import Turn
+from ask_codex.model.caller import Progress
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Result
 from ask_codex.model.text import encodable
 from ask_codex.plan import planner
 from ask_codex.plan.plan import Job, NothingToReview, Plan
-from ask_codex.run import report, waiting
+from ask_codex.run import conclude, waiting
 from ask_codex.run.recorder import Recorder
-from ask_codex.run.runner import CANCEL, CANCELLED, Runner
-from ask_codex.run.waiting import Handle, Progress
+from ask_codex.run.runner import CANCEL, Runner, cancelled
+from ask_codex.run.waiting import Handle
 from ask_codex.store import pruning, queue, records
 from ask_codex.store.queue import Ticket
 from ask_codex.store.records import FORMAT, Record, Run, Store
-from ask_codex.system import helper, paths, project, stop
+from ask_codex.system import helper, paths, project
 
 _CANCEL_WAIT_SECONDS = 30
-
-
-def nested() -> Problem:
-    return Problem("sandbox", "A Codex that ask-codex started cannot delegate again.", "Do the task yourself.")
-
-
-def _as_asked(seconds: float | None) -> float | None:
-    return seconds
 
 
 class Service:
@@ -41,8 +33,8 @@ class Service:
         self._tasks = tasks
         self._live: dict[str, Recorder] = {}
         self._awaited: list[Handle] = []
-        self._untidy = 0
-        self._stopping: str | None = None
+        self._unfinished: set[anyio.Event] = set()
+        self._stopping: Problem | None = None
 
     async def submit(
         self,
@@ -50,24 +42,19 @@ class Service:
         progress: Progress,
         *,
         detach: bool,
-        patience: Callable[[float | None], float | None] = _as_asked,
+        seconds: float | None,
     ) -> Result:
-        """Start a run and wait for it. `patience` turns the wait that the call asked for into the one to make."""
-        request: Turn | None = job.ask or job.review
-        assert request
-        if os.environ.get(stop.MARKER):
-            raise nested()
+        """Start a run, and wait for it at most this long."""
         # From here the run must reach an owner, or it would read as a crash.
         with anyio.CancelScope(shield=True):
             try:
                 plan, ticket, lock, record = await run_sync(_admit, job, detach)
             except NothingToReview:
-                return report.nothing_to_review(None)
+                return conclude.nothing_to_review(None)
             if detach:
                 handle = await run_sync(_hand_over, ticket.run, lock)
             else:
                 handle = self._own(job, plan, Recorder(ticket, lock, record))
-        seconds = 0 if detach and request.wait_seconds is None else patience(request.wait_seconds)
         self._awaited.append(handle)
         try:
             if self._stopping:
@@ -82,24 +69,23 @@ class Service:
 
     def _own(self, job: Job, plan: Plan, recorder: Recorder) -> Handle:
         self._live[recorder.run.id] = recorder
-        self._untidy += 1
-        self._tasks.start_soon(self._carry_out, Runner(job, plan, recorder), recorder, plan.settings.keep_runs_days)
+        self._unfinished.add(finished := anyio.Event())
+        runner = Runner(job, plan, recorder, self._tasks)
+        self._tasks.start_soon(self._carry_out, runner, recorder, plan.settings.keep_runs_days, finished)
         return Handle(recorder.run, recorder)
 
-    async def _carry_out(self, runner: Runner, recorder: Recorder, keep_days: float) -> None:
+    async def _carry_out(self, runner: Runner, recorder: Recorder, keep_days: float, finished: anyio.Event) -> None:
         run = recorder.run
         with anyio.CancelScope(shield=True):
             await runner.run()
             # A result that could not be stored stays in memory.
             if not recorder.fault:
                 del self._live[run.id]
-            # Let the answer go out first.
-            await anyio.sleep(0.002)
-            await runner.tidy()
-            self._untidy -= 1
+            await runner.remove_scratch()
+            self._unfinished.remove(finished)
+            finished.set()
         if pruning.is_due(run.store, keep_days):
             threading.Thread(target=pruning.prune, args=(run.store, keep_days, run.id)).start()
-        await runner.reap()
 
     async def adopt(self, run_id: str, lock: int) -> Result:
         """Carry out a run that another process prepared, holding the lock that it passed on."""
@@ -108,13 +94,11 @@ class Service:
         ticket = next(ticket for ticket in queue.tickets(run.store) if ticket.run.id == run.id)
         recorder = Recorder(ticket, lock, run.load())
         try:
-            self._own(job, planner.plan(job, run.store, run.id), recorder)
+            self._own(job, planner.plan(job, run), recorder)
         except Problem as problem:
-            recorder.result.fail(problem)
-            recorder.finish()
+            recorder.publish(recorder.result.failed(problem))
         except NothingToReview:
-            recorder.record.result = report.nothing_to_review(run.id)
-            recorder.finish()
+            recorder.publish(conclude.nothing_to_review(run.id))
         return (await waiting.wait([Handle(run, recorder)], None, waiting.ignore, until_started=False)).result()
 
     def _handle(self, run_id: str) -> Handle:
@@ -124,9 +108,9 @@ class Service:
         run.load()
         return Handle(run)
 
-    def unstored_answer(self, run_id: str) -> str | None:
+    def unstored_result(self, run_id: str) -> Result | None:
         recorder = self._live.get(run_id)
-        return recorder.result.answer if recorder and recorder.finished else None
+        return recorder.result if recorder and recorder.finished else None
 
     async def wait(self, run_ids: list[str], seconds: float | None, progress: Progress) -> Result:
         handles = [self._handle(run_id) for run_id in run_ids]
@@ -142,26 +126,26 @@ class Service:
             await waiting.wait([handle], _CANCEL_WAIT_SECONDS, waiting.ignore, until_started=False)
         return [handle.result() for handle in handles]
 
-    def _request_stop(self, handle: Handle, why: str = CANCELLED) -> None:
+    def _request_stop(self, handle: Handle, why: Problem | None = None) -> None:
         if handle.recorder:
-            handle.recorder.stop("cancelled", why)
+            handle.recorder.halt.request(why or cancelled())
         elif not handle.ended:
             with suppress(OSError):
                 handle.run.mark(CANCEL)
 
     def interrupt(self) -> None:
         """Stop the runs that this process owns, and the detached ones that it started and still waits for."""
-        self._stopping = "The run was interrupted."
+        self._stopping = cancelled("The run was interrupted.")
         for handle in (*self._awaited, *(Handle(recorder.run, recorder) for recorder in self._live.values())):
             self._request_stop(handle, self._stopping)
 
     async def shut_down(self) -> None:
         """Stop and record every turn. A Codex that is merely finishing its own shutdown is left to the watchdog."""
         with anyio.CancelScope(shield=True):
-            while self._untidy:
+            while self._unfinished:
                 for recorder in self._live.values():
-                    recorder.stop("cancelled", "The run was stopped because ask-codex was shut down.")
-                await anyio.sleep(0.001)
+                    recorder.halt.request(cancelled("The run was stopped because ask-codex was shut down."))
+                await next(iter(self._unfinished)).wait()
 
 
 def _admit(job: Job, detach: bool) -> tuple[Plan, Ticket, int, Record]:
@@ -181,13 +165,13 @@ def _admit(job: Job, detach: bool) -> tuple[Plan, Ticket, int, Record]:
 
 def _enter(job: Job, target: Store, fault: str | None) -> tuple[Plan, Ticket, int, Record]:
     run_id = records.new_run_id()
-    plan = planner.plan(job, target, run_id)
+    plan = planner.plan(job, Run(target, run_id))
     if fault and plan.worktree:
         raise Problem("store", f"{fault} A worktree needs the store.", "Set XDG_STATE_HOME to a writable folder.")
     if fault:
-        plan.warnings.append(f"{fault} This one is kept only until ask-codex exits.")
+        plan = replace(plan, warnings=(*plan.warnings, f"{fault} This one is kept only until ask-codex exits."))
     workspace = encodable(str(project.workspace_of(plan.origin)))
-    opening = report.opening(plan, run_id)
+    opening = conclude.opening(plan)
     record = Record(format=FORMAT, title=plan.title, workspace=workspace, worktree=plan.worktree, result=opening)
     run, lock = target.create(run_id, record, job.model_dump_json(exclude_defaults=True).encode())
     try:

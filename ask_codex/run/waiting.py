@@ -2,17 +2,15 @@
 
 import os
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import anyio
 
+from ask_codex.model.caller import Progress
 from ask_codex.model.result import Result
+from ask_codex.run import stored
 from ask_codex.run.recorder import PROGRESS, Recorder
-from ask_codex.store import reading
 from ask_codex.store.records import Run, created_at
-
-Progress = Callable[[str], Awaitable[None]]
 
 HEARTBEAT_SECONDS = 10
 _START_SECONDS = 10  # how long a handle waits for its session id; less than the margin to a client's limit
@@ -38,7 +36,7 @@ class Handle:
         return self.recorder.finished if self.recorder else not self.run.alive
 
     def result(self) -> Result:
-        return self.recorder.result.model_copy() if self.recorder else reading.result_of(self.run)
+        return self.recorder.result if self.recorder else stored.result_of(self.run)
 
     def skip_to_last_line(self) -> None:
         """A waiter that joins late hears what the run is doing now, and not its whole past."""

@@ -4,22 +4,19 @@ import gc
 import os
 import signal
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 from mcp import MCPError, types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from ask_codex import __version__
+from ask_codex import __version__, api
 from ask_codex.server import tools
+from ask_codex.server.context import Context, caller_of
 
-if TYPE_CHECKING:
-    from ask_codex.run.service import Service
-
-Context = ServerRequestContext[Any]
-
+_IDLE_SECONDS = 0.03
 _PROMPT = types.Prompt(name="codex", description="Choose the default model, reasoning effort and sandbox for Codex")
 _PROMPT_TEXT = (
     'Call the CodexSettings tool with {"edit": true}, so that I can choose the defaults for Codex. '
@@ -32,43 +29,34 @@ class App:
 
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
-        self._service: Service | None = None
+        self._engine: api.Engine | None = None
 
-    def _engine(self) -> "Service":
-        if self._service is None:
-            from ask_codex.run.service import Service
-            from ask_codex.server import handlers
-
-            handlers.build_models()
-            self._service = Service(self._tasks)
+    def _started_engine(self) -> api.Engine:
+        if self._engine is None:
+            self._engine = api.Engine(self._tasks)
+            api.build_models()
             gc.freeze()
-        return self._service
+        return self._engine
 
     async def _warm_up(self) -> None:
-        await anyio.sleep(0.03)
-        if self._service is None:
-            self._engine()
-            from ask_codex.server import handlers
-
-            await anyio.to_thread.run_sync(handlers.warm_up)
+        # Importing the engine holds the event loop, so whatever waits to be written goes out first.
+        await anyio.sleep(_IDLE_SECONDS)
+        if self._engine is None:
+            self._started_engine()
+            await anyio.to_thread.run_sync(api.warm_up)
 
     async def list_tools(self, ctx: Context, _: object) -> types.ListToolsResult:
-        client = ctx.session.client_params
-        if client and client.client_info.name.startswith("codex"):
-            from ask_codex.system.stop import started_by_a_run
-
-            if started_by_a_run():
-                return types.ListToolsResult(tools=[])
+        if api.is_nested(caller_of(ctx)):
+            return types.ListToolsResult(tools=[])
         self._tasks.start_soon(self._warm_up)
         return types.ListToolsResult(tools=tools.listing())
 
     async def call_tool(
         self, ctx: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        service = self._engine()
         from ask_codex.server import handlers
 
-        return await handlers.call(service, ctx, params)
+        return await handlers.call(self._started_engine(), ctx, params)
 
     async def list_prompts(self, ctx: Context, _: object) -> types.ListPromptsResult:
         return types.ListPromptsResult(prompts=[_PROMPT])
@@ -80,8 +68,8 @@ class App:
         return types.GetPromptResult(description=_PROMPT.description, messages=[message])
 
     async def shut_down(self) -> None:
-        if self._service:
-            await self._service.shut_down()
+        if self._engine:
+            await self._engine.shut_down()
 
     async def leave_on_signal(self, signals: AsyncIterator[signal.Signals]) -> None:
         async for number in signals:

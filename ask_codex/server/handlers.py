@@ -1,68 +1,47 @@
 """What each tool does. A problem becomes a result, never a protocol error."""
 
-import itertools
-import json
-from contextlib import suppress
-from functools import partial
-
 from anyio.to_thread import run_sync
 from mcp import types
 
-from ask_codex.codex import binary, catalog
-from ask_codex.model.arguments import Ask, Review, RunQuery, SessionQuery, SettingsQuery
-from ask_codex.model.base import Json, Model
-from ask_codex.model.errors import Problem, nearest
-from ask_codex.model.result import Result
+from ask_codex import api
+from ask_codex.model.arguments import Ask, ReviewRequest, RunQuery, SessionQuery, SettingsQuery
+from ask_codex.model.base import Json
+from ask_codex.model.errors import Problem, did_you_mean
+from ask_codex.model.result import Part, Result
 from ask_codex.model.text import one_line
-from ask_codex.plan import config
-from ask_codex.plan.plan import Job
-from ask_codex.run import sessions
-from ask_codex.run.service import Service, nested
-from ask_codex.run.waiting import Progress
-from ask_codex.server import clients, picker, tools
-from ask_codex.server.clients import Context
+from ask_codex.server import limits, picker, tools
+from ask_codex.server.context import Context, caller_of, progress_of
 from ask_codex.setup import overview
-from ask_codex.store import reading, records, worktrees
 from ask_codex.system import paths
-from ask_codex.wording import results
+from ask_codex.wording import fitting, receipt
 
-Reply = types.CallToolResult | types.InputRequiredResult
+ToolReply = types.CallToolResult | types.InputRequiredResult
 
-
-def build_models(base: type[Model] = Model) -> None:
-    """Ahead of the first call, and of the worker threads, which must not build one at the same time."""
-    for model in base.__subclasses__():
-        model.model_rebuild()
-        build_models(model)
+_TAKE_A_LIST = ("wait", "cancel")
 
 
-def warm_up() -> None:
-    with suppress(Problem, OSError):
-        catalog.load(binary.find())
-
-
-async def call(service: Service, ctx: Context, params: types.CallToolRequestParams) -> Reply:
+async def call(engine: api.Engine, ctx: Context, params: types.CallToolRequestParams) -> ToolReply:
     try:
-        return await _dispatch(service, ctx, params)
+        return await _dispatch(engine, ctx, params)
     except Problem as problem:
         return _reply(Result.of(problem))
     except OSError as error:
         return _reply(Result.of(Problem("crash", f"{error}.", "Check that file and the disk, then call again.")))
 
 
-async def _dispatch(service: Service, ctx: Context, params: types.CallToolRequestParams) -> Reply:
-    if clients.is_nested(ctx):
-        raise nested()
+async def _dispatch(engine: api.Engine, ctx: Context, params: types.CallToolRequestParams) -> ToolReply:
+    api.refuse_if_nested(caller_of(ctx))
     given = params.arguments or {}
     match params.name:
         case "AskCodex":
-            return await _start(service, ctx, Job(ask=Ask.parse(given)))
+            return await _start(engine, ctx, Ask.parse(given))
         case "CodexReview":
-            return await _start(service, ctx, Job(review=Review.parse(given)))
+            return await _start(engine, ctx, ReviewRequest.parse(given))
         case "CodexRun":
-            return await _run(service, ctx, RunQuery.parse(given))
+            return await _run(engine, ctx, RunQuery.parse(given))
         case "CodexSessions":
-            return _data(await run_sync(sessions.query, SessionQuery.parse(given)))
+            found = await run_sync(api.sessions, SessionQuery.parse(given))
+            return _data(fitting.fitted_sessions(found, api.own_settings().max_result_chars))
         case "CodexSettings":
             cwd = paths.existing_folder(None)
             edited = await picker.edit(ctx, params, cwd) if SettingsQuery.parse(given).edit else {}
@@ -70,60 +49,54 @@ async def _dispatch(service: Service, ctx: Context, params: types.CallToolReques
                 return edited
             status = edited | await run_sync(overview.status, cwd)
             return _data(status, overview.describe(status))
-    raise Problem(
-        "input", f"Unknown tool {one_line(params.name)}.", f"Did you mean {nearest(params.name, tools.NAMES)}?"
-    )
+    raise Problem("input", f"Unknown tool {one_line(params.name)}.", did_you_mean(params.name, tools.NAMES, "tools"))
 
 
-def _progress(ctx: Context) -> Progress:
-    steps = itertools.count(1)
-
-    async def report(line: str) -> None:
-        await ctx.session.report_progress(next(steps), message=line)
-
-    return report
+async def _start(engine: api.Engine, ctx: Context, request: Ask | ReviewRequest) -> ToolReply:
+    caller = caller_of(ctx)
+    detach = isinstance(request, Ask) and request.detach
+    seconds = limits.patience(caller, request.wait_seconds)
+    return _reply(await engine.start(request, caller, progress_of(ctx), detach=detach, seconds=seconds))
 
 
-def _patience(ctx: Context, asked: float | None) -> float | None:
-    """The call's wait, else the setting's, and never past a limit of the client's that would lose the run."""
-    wanted = config.own_or_default().wait_seconds if asked is None else asked
-    return min((seconds for seconds in (wanted, clients.seconds_allowed(ctx)) if seconds is not None), default=None)
-
-
-async def _start(service: Service, ctx: Context, job: Job) -> Reply:
-    job.caller = clients.permissions(ctx)
-    detach = bool(job.ask and job.ask.detach)
-    return _reply(await service.submit(job, _progress(ctx), detach=detach, patience=partial(_patience, ctx)))
-
-
-async def _run(service: Service, ctx: Context, query: RunQuery) -> Reply:
-    run_ids = [query.run_id] if isinstance(query.run_id, str) else query.run_id or []
+def _check(query: RunQuery) -> None:
     if query.part and query.action != "wait":
-        raise Problem("input", f"part cannot go with {query.action}.", "Make two calls.")
-    if len(run_ids) != 1 and (query.part or query.action != "wait") and not (run_ids and query.action == "cancel"):
-        raise Problem("input", f"{query.part or query.action} needs exactly one runId.", "Pass one.")
-    if not run_ids:
-        return _data({"runs": await run_sync(reading.recent, paths.existing_folder(query.cwd))})
+        raise Problem("input", f"`part` cannot go with {query.action}.", "Make two calls.")
+    if not query.run_ids and (query.part or query.action != "wait"):
+        raise Problem("input", f"{query.part or query.action} needs a run.", "Pass its `runId`.")
+    if len(query.run_ids) > 1 and (query.part or query.action not in _TAKE_A_LIST):
+        raise Problem("input", f"{query.part or query.action} takes one run at a time.", "Pass one `runId`.")
+
+
+async def _run(engine: api.Engine, ctx: Context, query: RunQuery) -> ToolReply:
+    _check(query)
+    if not query.run_ids:
+        return _data({"runs": await run_sync(api.list_runs, query.cwd)})
     if query.part:
-        run, size = records.find(run_ids[0]), config.own_or_default().max_result_chars
-        page = await run_sync(reading.page, run, query.part, query.offset, size, service.unstored_answer(run.id))
-        more = f"\n[More: pass offset {page['nextOffset']}]" if "nextOffset" in page else ""
-        return _data(page, page["content"] + more or f"The {query.part} is empty.")
+        return await _page(engine, query.run_ids[0], query.part, query.offset)
     if query.action == "wait":
-        return _reply(await service.wait(run_ids, _patience(ctx, query.wait_seconds), _progress(ctx)))
+        seconds = limits.patience(caller_of(ctx), query.wait_seconds)
+        return _reply(await engine.wait(query.run_ids, seconds, progress_of(ctx)))
     if query.action == "cancel":
-        ended = await service.cancel(run_ids)
+        ended = await engine.cancel(query.run_ids)
         if len(ended) > 1:
             return _data({"runs": [{"runId": result.run_id, "status": result.status} for result in ended]})
         return _reply(ended[0])
-    return _reply(await run_sync(worktrees.settle, records.find(run_ids[0]), query.action, clients.permissions(ctx)))
+    return _reply(await run_sync(api.settle, query, caller_of(ctx)))
+
+
+async def _page(engine: api.Engine, run_id: str, part: Part, offset: int) -> ToolReply:
+    size = api.own_settings().max_result_chars
+    page = await run_sync(api.read_part, run_id, part, offset, size, engine.unstored_result(run_id))
+    more = f"\n[More: pass offset {page['nextOffset']}]" if "nextOffset" in page else ""
+    return _data(page, page["content"] + more or f"The {part} is empty.")
 
 
 def _reply(result: Result) -> types.CallToolResult:
-    text, structure = results.for_model(result, config.own_or_default().max_result_chars)
-    return _data(structure, text, is_error=result.is_error)
+    shown = fitting.fitted(receipt.for_door(result, "mcp"), api.own_settings().max_result_chars)
+    return _data(shown.wire(), receipt.as_text(shown), is_error=shown.is_error)
 
 
 def _data(structure: Json, text: str | None = None, *, is_error: bool = False) -> types.CallToolResult:
-    content = types.TextContent(text=text or json.dumps(structure, ensure_ascii=False, separators=(",", ":")))
+    content = types.TextContent(text=text or fitting.compact(structure))
     return types.CallToolResult(content=[content], structured_content=structure, is_error=is_error)

@@ -6,7 +6,7 @@ from anyio.to_thread import run_sync
 from mcp import MCPError, types
 
 from ask_codex.model.base import Json
-from ask_codex.server.clients import Context
+from ask_codex.server.context import Context
 from ask_codex.setup import overview
 
 _MESSAGE = "Choose the defaults for tasks that are delegated to Codex."

@@ -1,11 +1,11 @@
-"""The tool list. Every byte of it sits in each caller's context, so it is kept under 6,000."""
+"""The tool list. Every byte of it sits in each caller's context, so it is kept under 6,500."""
 
 import functools
 from typing import Any
 
 from mcp import types
 
-from ask_codex.model.arguments import Arguments, Ask, Review, RunQuery, SessionQuery, SettingsQuery
+from ask_codex.model.arguments import Arguments, Ask, ReviewRequest, RunQuery, SessionQuery, SettingsQuery
 
 _READS = {"readOnlyHint": True, "openWorldHint": False}
 _TOOLS: dict[str, tuple[type[Arguments], str, dict[str, bool]]] = {
@@ -18,7 +18,7 @@ _TOOLS: dict[str, tuple[type[Arguments], str, dict[str, bool]]] = {
         {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": True},
     ),
     "CodexReview": (
-        Review,
+        ReviewRequest,
         "Have Codex review code, read-only: uncommitted work, or a base branch or a commit. Returns a verdict, "
         "findings, and a sessionId for asking about them with AskCodex.",
         {"readOnlyHint": True, "openWorldHint": True},

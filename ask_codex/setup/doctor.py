@@ -8,12 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from ask_codex.codex import binary, catalog, hooks, personas
-from ask_codex.codex import settings as codex_settings
+from ask_codex.codex import binary, catalog, configuration, failures, hooks, personas
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.command import overrides
-from ask_codex.codex.failures import SANDBOX_REMEDIES
-from ask_codex.codex.settings import command_of, starts_us
+from ask_codex.codex.configuration import command_of, starts_us
 from ask_codex.model.base import Model
 from ask_codex.model.errors import Problem
 from ask_codex.model.loose import table
@@ -21,27 +19,27 @@ from ask_codex.model.settings import Settings
 from ask_codex.model.text import encodable, one_line, some
 from ask_codex.plan import config
 from ask_codex.setup.install.clients import CLIENTS, NAME
-from ask_codex.system import paths
+from ask_codex.system import paths, platform
 from ask_codex.system.helper import capture, on_path
 
-Status = Literal["ok", "note", "warning", "fault"]
-Findings = Iterator[tuple[Status, str, str]]  # with the message and the fix
+Severity = Literal["ok", "note", "warning", "fault"]
+Findings = Iterator[tuple[Severity, str, str]]  # with the message and the fix
 
 _SECONDS = 10
 
 
-class Check(Model):
+class Diagnosis(Model):
     name: str
-    status: Status
+    status: Severity
     message: str
     fix: str = ""
 
 
-def examine(cwd: Path) -> list[Check]:
+def examine(cwd: Path) -> list[Diagnosis]:
     steps: list[tuple[str, Callable[[], Findings]]] = [("codex", _codex)]
     try:
         program = binary.find()
-        theirs = codex_settings.load(program, cwd)
+        theirs = configuration.load(program, cwd)
         steps += [
             ("capabilities", partial(_capabilities, program)),
             ("sign-in", partial(_sign_in, program, theirs)),
@@ -55,21 +53,23 @@ def examine(cwd: Path) -> list[Check]:
     steps += [("settings", partial(_settings_file, file, cwd)) for file in config.files(cwd) if os.path.lexists(file)]
     steps += [("persona", partial(_persona, file)) for file in personas.files(cwd).values()]
     steps += [(f"client {name}", partial(_registration, name)) for name in CLIENTS]
-    for model in (Check, catalog.Catalog, Settings, personas.Persona, hooks.Hook):
+    for model in (Diagnosis, catalog.Catalog, Settings, personas.Persona, hooks.Hook):
         model.model_rebuild()
     with ThreadPoolExecutor(8) as pool:
         return [check for checks in pool.map(lambda step: _run(*step), steps) for check in checks]
 
 
-def _run(name: str, step: Callable[[], Findings]) -> list[Check]:
-    found: list[tuple[Status, str, str]] = []
+def _run(name: str, step: Callable[[], Findings]) -> list[Diagnosis]:
+    found: list[tuple[Severity, str, str]] = []
     try:
         found.extend(step())
     except Problem as problem:
         found.extend(_failed(problem))
     except OSError as error:
         found.append(("fault", f"{error}.", "Check that file."))
-    return [Check(name=name, status=status, message=encodable(text), fix=encodable(fix)) for status, text, fix in found]
+    return [
+        Diagnosis(name=name, status=status, message=encodable(text), fix=encodable(fix)) for status, text, fix in found
+    ]
 
 
 def _failed(problem: Problem) -> Findings:
@@ -104,7 +104,7 @@ def _capabilities(program: Binary) -> Findings:
         yield "warning", f"This Codex lacks: {', '.join(name for name in has if not has[name])}.", catalog.UPGRADE
 
 
-def _sign_in(program: Binary, theirs: codex_settings.CodexSettings) -> Findings:
+def _sign_in(program: Binary, theirs: configuration.CodexSettings) -> Findings:
     env, name = program.environment(), theirs.text("model_provider") or "openai"
     provider = table(theirs.effective, "model_providers", name)
     if (variable := provider.get("env_key")) and not env.get(str(variable)):
@@ -128,12 +128,16 @@ def _sandbox(program: Binary) -> Findings:
     done = capture(argv, seconds=_SECONDS, env=program.environment())
     if done.code:
         said = done.err.decode(errors="replace").partition("Stack backtrace:")[0].strip().rpartition("\n")[2]
-        yield "fault", f"The sandbox cannot start: {one_line(said, 200)}", SANDBOX_REMEDIES
+        yield (
+            "fault",
+            f"The sandbox cannot start: {one_line(said, 200)}",
+            failures.of_sandbox(said, platform.current).fix,
+        )
     else:
         yield "ok", "it starts", ""
 
 
-def _hooks(program: Binary, theirs: codex_settings.CodexSettings, cwd: Path) -> Findings:
+def _hooks(program: Binary, theirs: configuration.CodexSettings, cwd: Path) -> Findings:
     settings = config.own_or_default()
     if settings.hooks == "off":
         yield "note", "turned off by the hooks setting", "`ask-codex config set hooks on` turns them on."

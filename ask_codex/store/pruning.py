@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ask_codex.model.errors import Problem
-from ask_codex.store import queue, worktrees
+from ask_codex.store import kept, queue
 from ask_codex.store.records import Run, Store, created_at, is_run_id
 from ask_codex.system.disk import locked, names_in
 from ask_codex.workspace.worktree import TRASH, delete
@@ -55,7 +55,7 @@ def _drop(run: Run) -> None:
         return
     record = run.load()
     if record.worktree and os.path.isdir(record.worktree.home):
-        worktree = worktrees.at(record.worktree)
+        worktree = kept.at(record.worktree)
         with locked(worktree.home.parent):
             if queue.working_in(run.store, worktree.home):
                 return

@@ -17,8 +17,8 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from ask_codex.model.base import Model
-from ask_codex.model.errors import Problem
+from ask_codex.model.base import Frozen
+from ask_codex.model.errors import Call, Problem
 from ask_codex.model.result import Result, Usage
 from ask_codex.model.sandbox import Sandbox
 from ask_codex.model.text import one_line
@@ -30,13 +30,13 @@ _RUN_ID = re.compile(r"[0-9a-z]{13}")
 FILES = {"answer": "answer.txt", "diff": "diff.patch", "log": "log.jsonl"}
 
 
-class WorktreeRef(Model):
+class WorktreeRef(Frozen):
     home: str
     origin: str
     subfolder: str = "."
 
 
-class Record(Model):
+class Record(Frozen):
     format: int
     title: str
     workspace: str
@@ -44,7 +44,7 @@ class Record(Model):
     result: Result  # without its answer, which has a file of its own
 
 
-class SessionNote(Model):
+class SessionNote(Frozen):
     """What our last run in a session used, as far as Codex's rollout does not tell."""
 
     format: Literal[1]
@@ -55,9 +55,10 @@ class SessionNote(Model):
     network: bool = False
     folders: list[str] = []
     worktree: WorktreeRef | None = None
+    rollout_name: str = ""
     rollout_bytes: int = 0  # a turn that starts past this is someone else's
     usage: Usage | None = None
-    uncounted: Usage | None = None  # a review's tokens, which Codex leaves out of its session's total
+    uncounted: Usage | None = None  # reviewers' and sub-agents' tokens, which Codex leaves out of its session's total
 
 
 def _base36(number: int, width: int) -> str:
@@ -110,11 +111,10 @@ class Run:
         record = self._read()
         # Read again after the look at the lock: the owner may have finished in between.
         if record.result.status == "running" and not self.alive and (record := self._read()).result.status == "running":
-            fix = "Pass the sessionId to continue." if record.result.session_id else "Start it again."
-            record.result.fail(Problem("crash", "The process that owned this run died before it ended.", fix))
-            record.result.next = None
+            died = Problem("crash", "The process that owned this run died before it ended.", "")
+            record = record.but(result=record.result.failed(died.resumable(record.result.session_id)))
         if record.result.worktree == "kept" and record.worktree and not os.path.isdir(record.worktree.home):
-            record.result.worktree = "removed"
+            record = record.but(result=record.result.but(worktree="removed"))
         return record
 
     def _read(self) -> Record:
@@ -194,13 +194,14 @@ def temporary_store() -> Store:
 
 
 def find(run_id: str) -> Run:
-    fix = "List the runs to find the right id."
+    fix = "Find the right id with"
+    listing = Call("CodexRun", {})
     if not is_run_id(run_id.lower()):
-        raise Problem("input", f"{one_line(run_id, 60)} is not a runId (13 letters and digits).", fix)
+        raise Problem("input", f"{one_line(run_id, 60)} is not a run's id (13 letters and digits).", fix, listing)
     for store in stores():
         if os.path.isdir(store.runs / run_id.lower()):
             return Run(store, run_id.lower())
-    raise Problem("input", f"There is no run {run_id}; it may have been pruned.", fix)
+    raise Problem("input", f"There is no run {run_id}; it may have been pruned.", fix, listing)
 
 
 def find_note(session_id: str) -> SessionNote | None:

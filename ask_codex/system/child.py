@@ -1,4 +1,4 @@
-"""The running Codex: its pipes, its exit and its end.
+"""A long-running program: its pipes, its exit and its end.
 
 Built on Popen and not on anyio's process, which is killed with its event loop: Codex must be able to finish its
 shutdown after the CLI has printed the answer and left.
@@ -6,7 +6,6 @@ shutdown after the CLI has printed the answer and left.
 
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import anyio
 
-from ask_codex.system import stop, watchdog
+from ask_codex.system import platform, stop, watchdog
 
 MAX_LINE_BYTES = 16 << 20
 _STDERR_BYTES = 64 << 10
@@ -22,8 +21,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def _adopt_orphans() -> Callable[[], object] | None:
-    """Make Codex the parent of whatever its commands abandon, so that no double fork hides from a stop."""
-    if sys.platform != "linux":
+    """Make the program the parent of whatever its commands abandon, so that no double fork hides from a stop."""
+    if not platform.current.can_adopt_orphans:
         return None
     import ctypes
 
@@ -39,12 +38,13 @@ class Child:
         cwd: Path,
         env: Mapping[str, str],
         run_id: str,
-        placeholders: list[str],
+        placeholders: stop.Placeholders,
         scratch: Path,
         sandboxed: bool,
     ) -> None:
-        self._run_id = run_id
-        self._placeholders, self._scratch = placeholders, scratch
+        self._placeholders = placeholders
+        self._scratch = scratch
+        self.stopped_blindly = False  # the processes could not be listed
         self.skipped_lines = 0
         # A nameless file never fills like a pipe, and still takes writes when we are gone.
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
@@ -58,7 +58,7 @@ class Child:
                 cwd=cwd,
                 env={**env, stop.MARKER: run_id},
                 start_new_session=True,
-                # A sandbox has a process namespace of its own, and needs no such help.
+                # On Linux a sandbox has a process namespace of its own, which no orphan leaves.
                 preexec_fn=None if sandboxed else _adopt_orphans(),
             )
         except OSError:
@@ -68,7 +68,8 @@ class Child:
         self._stdin, self._stdout = self._process.stdin, self._process.stdout
         os.set_blocking(self._stdin.fileno(), False)
         os.set_blocking(self._stdout.fileno(), False)
-        watchdog.guard(self._process.pid, run_id, placeholders, scratch)
+        self._family = stop.Family(self._process.pid, run_id, platform.current.processes)
+        watchdog.guard(self._family, placeholders, scratch)
 
     @property
     def exit_code(self) -> int | None:
@@ -113,7 +114,7 @@ class Child:
         while True:
             with anyio.move_on_after(0.2):
                 await anyio.wait_readable(self._stdout.fileno())
-            # A grandchild can hold the pipe open after Codex has died.
+            # A grandchild can hold the pipe open after the program has died.
             exited = self.exit_code is not None
             try:
                 return os.read(self._stdout.fileno(), 1 << 16)
@@ -122,7 +123,7 @@ class Child:
                     return b""
 
     def stderr(self) -> str:
-        """The start and the end of what Codex printed there."""
+        """The start and the end of what the program printed there."""
         fd = self._stderr.fileno()
         tail = max(_STDERR_BYTES, os.fstat(fd).st_size - _STDERR_BYTES)
         return (os.pread(fd, _STDERR_BYTES, 0) + os.pread(fd, _STDERR_BYTES, tail)).decode(errors="replace")
@@ -135,23 +136,23 @@ class Child:
                 pause = min(pause * 2, 0.1)
 
     async def stop(self) -> None:
-        await self._blocking(stop.stop_tree, self._process.pid, self._run_id)
+        await self._stop_by(self._family.stop)
         await self.wait(stop.STEP_SECONDS)
 
-    async def stop_commands(self, session_id: str) -> None:
-        await self._blocking(stop.stop_commands, self._process.pid, self._run_id, session_id)
+    async def stop_commands(self, variables: Sequence[str]) -> None:
+        await self._stop_by(lambda: self._family.stop_commands(variables))
 
-    async def _blocking(self, step: Callable[..., None], *arguments: object) -> None:
+    async def _stop_by(self, step: Callable[[], bool]) -> None:
         def then_sweep() -> None:
-            step(*arguments)
-            stop.sweep(self._placeholders)
+            self.stopped_blindly |= not step()
+            self._placeholders.sweep(self._family.table)
 
         # A limiter of its own, so that a stop never waits for a free worker thread.
         await anyio.to_thread.run_sync(then_sweep, limiter=anyio.CapacityLimiter(1))
 
     def let_finish(self) -> None:
-        """The turn is over: from now on our death is no reason to cut Codex's own shutdown short."""
-        watchdog.guard(self._process.pid, self._run_id, self._placeholders, self._scratch, turn_ended=True)
+        """From now on, our own death is no reason to cut the program's shutdown short."""
+        watchdog.guard(self._family, self._placeholders, self._scratch, may_finish=True)
 
     async def reap(self) -> None:
         if self.closed:
@@ -159,8 +160,8 @@ class Child:
         await self.wait(stop.LINGER_SECONDS)
         if self.exit_code is None:
             await self.stop()
-        elif any(map(os.path.isdir, self._placeholders)):
-            await anyio.to_thread.run_sync(stop.sweep, self._placeholders)
+        elif any(map(os.path.isdir, self._placeholders.folders)):
+            await anyio.to_thread.run_sync(self._placeholders.sweep, self._family.table)
         self.close()
 
     def close(self) -> None:

@@ -33,6 +33,12 @@ def real(path: str | Path) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 
+def unaliased(path: str | Path) -> Path:
+    """The path with the links on the way to it resolved. Its last part stays, link or not."""
+    folder, name = os.path.split(os.fspath(path).rstrip("/"))
+    return real(path) if name in ("", ".", "..") else real(folder or "/") / name
+
+
 def inside(path: str | Path, folder: str | Path) -> bool:
     """Whether one absolute path is, or lies below, another. Several times faster than pathlib's answer."""
     return f"{path}/".startswith(f"{str(folder).rstrip('/')}/")
@@ -42,10 +48,12 @@ def existing_folder(given: str | Path | None, argument: str = "cwd", base: Path 
     try:
         folder = real(os.path.join(base or "", os.path.expanduser(given or ".")))
     except FileNotFoundError:
-        raise Problem("input", "The folder that ask-codex started in is gone.", "Pass an absolute cwd.") from None
+        raise Problem(
+            "input", "The folder that ask-codex started in is gone.", "Pass an absolute path as `cwd`."
+        ) from None
     if not os.path.isdir(folder):
         what = "is not a folder" if os.path.exists(folder) else "does not exist"
-        raise Problem("input", f"{argument} {folder} {what}.", f"Pass an existing folder as {argument}.")
+        raise Problem("input", f"{folder} {what}.", f"Pass an existing folder as `{argument}`.")
     return folder
 
 

@@ -1,23 +1,22 @@
-"""Stopping Codex and all that it started.
+"""Stopping a program and all that it started.
 
 The watchdog runs this file as a script once its owner is dead, so it imports the standard library alone.
 """
 
 import fcntl
-import functools
 import os
 import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 MARKER = "ASK_CODEX_RUN"
 STEP_SECONDS = 0.3
 LINGER_SECONDS = 6.0
-_HAS_PROC = os.path.exists("/proc/self/stat")
+_PS_SECONDS = 5
 
 
 class Process(NamedTuple):
@@ -34,27 +33,69 @@ def _proc(pid: int | str, name: str) -> bytes:
         return b""
 
 
-def _ps(*options: str) -> bytes:
-    import subprocess
+class ProcessTable(NamedTuple):
+    """The machine's processes, from /proc or else from `ps`. Where `ps` cannot run, the table is empty."""
 
-    return subprocess.run(["/bin/ps", *options], capture_output=True, check=False).stdout
+    ps: str | None = None
+    environment_flags: str = ""
+
+    def _rows(self, *options: str) -> list[list[bytes]]:
+        import subprocess
+
+        try:
+            listing = subprocess.run([str(self.ps), *options], capture_output=True, timeout=_PS_SECONDS).stdout
+        except (OSError, subprocess.TimeoutExpired):
+            return []
+        return [row for row in map(bytes.split, listing.splitlines()) if row and row[0].isdigit()]
+
+    def living(self, pids: Iterable[int] | None = None) -> list[Process]:
+        if self.ps:
+            table = self._rows("-A", "-o", "pid=,stat=,ppid=,pgid=")
+            rows = [(int(row[0]), row[1:]) for row in table if pids is None or int(row[0]) in pids]
+        else:
+            wanted = [int(name) for name in os.listdir("/proc") if name.isdigit()] if pids is None else pids
+            rows = [(pid, _proc(pid, "stat").rpartition(b")")[2].split(None, 3)) for pid in wanted]
+        return [Process(pid, int(row[1]), int(row[2])) for pid, row in rows if row and row[0][:1] not in b"ZX"]
+
+    def environments(self, processes: Iterable[Process]) -> dict[int, list[bytes]]:
+        if not self.ps:
+            return {process.pid: _proc(process.pid, "environ").split(b"\0") for process in processes}
+        table = {int(row[0]): row[1:] for row in self._rows(self.environment_flags, "-o", "pid=,command=")}
+        return {process.pid: table.get(process.pid, []) for process in processes}
+
+    def has_marked_ancestor(self) -> bool:
+        """Whether a program that ask-codex started is among this process's ancestors."""
+        ancestors: list[Process] = []
+        pid = os.getppid()
+        while pid > 1 and (found := self.living([pid])):
+            ancestors += found
+            pid = found[0].parent
+        prefix = f"{MARKER}=".encode()
+        return any(name.startswith(prefix) for names in self.environments(ancestors).values() for name in names)
 
 
-def _living(pids: Iterable[int] | None = None) -> list[Process]:
-    if _HAS_PROC:
-        wanted = [int(name) for name in os.listdir("/proc") if name.isdigit()] if pids is None else pids
-        rows = [(pid, _proc(pid, "stat").rpartition(b")")[2].split(None, 3)) for pid in wanted]
-    else:
-        table = (line.split() for line in _ps("-axo", "pid=,stat=,ppid=,pgid=").splitlines())
-        rows = [(int(row[0]), row[1:]) for row in table if pids is None or int(row[0]) in pids]
-    return [Process(pid, int(row[1]), int(row[2])) for pid, row in rows if row and row[0][:1] not in b"ZX"]
+class Placeholders(NamedTuple):
+    """Empty folders that a sandbox helper makes as mount points, and leaves behind when it is killed."""
 
+    folders: Sequence[str] = ()
+    lock_file: str = ""  # helpers lock this before they use one
+    helper_flag: str = ""  # by which a helper's command line is known
 
-def _environments(processes: Iterable[Process]) -> dict[int, list[bytes]]:
-    if _HAS_PROC:
-        return {process.pid: _proc(process.pid, "environ").split(b"\0") for process in processes}
-    table = {int(row[0]): row[1:] for row in map(bytes.split, _ps("-axEww", "-o", "pid=,command=").splitlines())}
-    return {process.pid: table.get(process.pid, []) for process in processes}
+    def sweep(self, table: ProcessTable) -> None:
+        """Removing a folder from under a live sandbox would lift its read-only mount, so those in use are left."""
+        present = [path for path in self.folders if os.path.isdir(path)]
+        if not present or table.ps:
+            return
+        with ExitStack() as stack:
+            with suppress(OSError):
+                fcntl.flock(stack.enter_context(open(self.lock_file, "rb")), fcntl.LOCK_EX)
+            lines = (_proc(process.pid, "cmdline") for process in table.living())
+            helpers = [line for line in lines if f"\0{self.helper_flag}\0".encode() in line]
+            for path in present:
+                folder = os.fsencode(os.path.dirname(path))
+                if not any(folder + end in line for line in helpers for end in (b"\0", b'"')):
+                    with suppress(OSError):
+                        os.rmdir(path)
 
 
 def _with_descendants(roots: set[int], processes: list[Process]) -> set[int]:
@@ -71,35 +112,11 @@ def _send(pids: Iterable[int], number: int) -> None:
 
 
 def _until(done: Callable[[], object], seconds: float) -> None:
-    deadline, pause = time.monotonic() + seconds, 0.001
+    deadline = time.monotonic() + seconds
+    pause = 0.001
     while not done() and time.monotonic() < deadline:
         time.sleep(pause)
         pause = min(pause * 1.5, 0.02)
-
-
-def _end_commands(codex: int, run_id: str, session_id: str | None = None) -> set[int]:
-    """Freeze Codex and ask its commands to end, so that the sandbox helpers can remove their placeholder folders.
-
-    With a session id, only that session's shell commands are meant, not hooks, `notify` or MCP servers.
-    Returns every process that was meant, ended or not.
-    """
-    _send([-codex], signal.SIGSTOP)
-    processes = _living()
-    environments = _environments(processes)
-    marked = {pid for pid, variables in environments.items() if f"{MARKER}={run_id}".encode() in variables}
-    if session_id is None:
-        roots = marked | {codex}
-    else:
-        # A child that emptied its environment and left Codex's session can only be a command's.
-        bare = {child.pid for child in processes if child.parent == codex and child.pid not in marked}
-        commands = {pid for pid in marked if f"CODEX_THREAD_ID={session_id}".encode() in environments[pid]}
-        roots = commands | {pid for pid in bare if not _in_session(pid, codex)}
-    tree = _with_descendants(roots, processes)
-    outside = {process.pid: process for process in processes if process.pid in tree and process.group != codex}
-    leaders = [pid for pid, process in outside.items() if process.parent not in outside]
-    _send(leaders, signal.SIGTERM)
-    _until(lambda: not _living(leaders), STEP_SECONDS)
-    return tree
 
 
 def _in_session(pid: int, leader: int) -> bool:
@@ -109,74 +126,92 @@ def _in_session(pid: int, leader: int) -> bool:
         return True
 
 
-def stop_commands(codex: int, run_id: str, session_id: str) -> None:
-    """End what a finished turn left running, and let Codex go on with its own shutdown."""
-    try:
-        tree = _end_commands(codex, run_id, session_id)
-        _send(tree, signal.SIGKILL)
-    finally:
-        _send([-codex], signal.SIGCONT)
-    _until(lambda: not _living(tree), STEP_SECONDS)
+class Family(NamedTuple):
+    """A program that leads its own session, and its descendants, which inherit the marker in their environment."""
 
+    leader: int
+    marker: str
+    table: ProcessTable
 
-def stop_tree(codex: int, run_id: str) -> None:
-    """Stop everything, in the order that leaves the workspace clean and the session resumable."""
-    tree = _end_commands(codex, run_id)
-    _send(tree - {codex}, signal.SIGKILL)
-    _send([-codex], signal.SIGTERM)
-    _send([-codex], signal.SIGCONT)
-    _until(lambda: not _living([codex]), STEP_SECONDS)
+    def _marked(self, environments: dict[int, list[bytes]]) -> set[int]:
+        return {pid for pid, variables in environments.items() if f"{MARKER}={self.marker}".encode() in variables}
 
-    def nothing_left() -> bool:
-        # Looking again catches what was forked while the rest was being stopped.
-        processes = _living()
-        marked = {pid for pid, found in _environments(processes).items() if f"{MARKER}={run_id}".encode() in found}
-        left = _with_descendants(marked | {process.pid for process in processes if process.pid in tree}, processes)
-        _send([-codex, *left], signal.SIGKILL)
-        return not left
+    def _ask_to_end(self, roots: set[int], processes: list[Process]) -> set[int]:
+        """Signal the commands outside the leader's group, so that sandbox helpers can remove their placeholders.
 
-    _until(nothing_left, STEP_SECONDS)
+        Returns the roots with their descendants, ended or not.
+        """
+        tree = _with_descendants(roots, processes)
+        outside = {one.pid: one for one in processes if one.pid in tree and one.group != self.leader}
+        tops = [pid for pid, process in outside.items() if process.parent not in outside]
+        _send(tops, signal.SIGTERM)
+        _until(lambda: not tops or not self.table.living(tops), STEP_SECONDS)
+        return tree
 
+    def stop_commands(self, variables: Sequence[str]) -> bool:
+        """End the descendants that have one of these variables, and let the leader go on.
 
-def sweep(placeholders: Iterable[str]) -> None:
-    """Remove the empty folders that a killed sandbox helper left.
+        False where the processes cannot be listed.
+        """
+        wanted = {variable.encode() for variable in variables}
+        _send([-self.leader], signal.SIGSTOP)
+        try:
+            processes = self.table.living()
+            environments = self.table.environments(processes)
+            marked = self._marked(environments)
+            commands = {pid for pid in marked if wanted.intersection(environments[pid])}
+            # A child that emptied its environment and left the leader's session can only be a command's.
+            unmarked = {child.pid for child in processes if child.parent == self.leader and child.pid not in marked}
+            strays = {pid for pid in unmarked if not _in_session(pid, self.leader)}
+            tree = self._ask_to_end(commands | strays, processes)
+            _send(tree, signal.SIGKILL)
+        finally:
+            _send([-self.leader], signal.SIGCONT)
+        _until(lambda: not tree or not self.table.living(tree), STEP_SECONDS)
+        return bool(processes)
 
-    Removing one from under a live sandbox would lift its read-only mount, so those are left to the run that ends
-    last. Helpers take the same lock before they use a placeholder.
-    """
-    present = [path for path in placeholders if os.path.isdir(path)]
-    if not present or not _HAS_PROC:
-        return
-    registry = f"{os.environ.get('TMPDIR') or '/tmp'}/codex-bwrap-synthetic-mount-targets-{os.geteuid()}"
-    with ExitStack() as stack:
+    def stop(self) -> bool:
+        """Stop everything, in the order that leaves the workspace clean and the leader's own files whole.
+
+        False where the processes cannot be listed, and so only the leader's group was reached.
+        """
+        _send([-self.leader], signal.SIGSTOP)
+        try:
+            processes = self.table.living()
+            tree = self._ask_to_end(self._marked(self.table.environments(processes)) | {self.leader}, processes)
+            _send(tree - {self.leader}, signal.SIGKILL)
+        finally:
+            _send([-self.leader], signal.SIGTERM)
+            _send([-self.leader], signal.SIGCONT)
+        # With no list of processes, the leader gets the whole time to stop its commands itself.
+        _until(lambda: processes and not self.table.living([self.leader]), STEP_SECONDS)
+
+        def nothing_left() -> bool:
+            # Looking again catches what was forked while the rest was being stopped.
+            now = self.table.living()
+            roots = self._marked(self.table.environments(now)) | {one.pid for one in now if one.pid in tree}
+            left = _with_descendants(roots, now)
+            _send([-self.leader, *left], signal.SIGKILL)
+            return not left
+
+        _until(nothing_left, STEP_SECONDS)
+        return bool(processes)
+
+    def has_leader(self) -> bool:
+        if self.table.living([os.getpid()]):
+            return bool(self.table.living([self.leader]))
         with suppress(OSError):
-            fcntl.flock(stack.enter_context(open(f"{registry}/lock", "rb")), fcntl.LOCK_EX)
-        lines = (_proc(process.pid, "cmdline") for process in _living())
-        helpers = [line for line in lines if b"\0--sandbox-policy-cwd\0" in line]
-        for path in present:
-            folder = os.fsencode(os.path.dirname(path))
-            if not any(folder + end in line for line in helpers for end in (b"\0", b'"')):
-                with suppress(OSError):
-                    os.rmdir(path)
+            os.kill(self.leader, 0)
+            return True
+        return False
 
 
-@functools.cache
-def started_by_a_run() -> bool:
-    """Whether a Codex of ours is among this process's ancestors. Codex hides our variables from its MCP servers."""
-    line, pid = [], os.getppid()
-    while pid > 1 and (found := _living([pid])):
-        line += found
-        pid = found[0].parent
-    prefix = f"{MARKER}=".encode()
-    return any(variable.startswith(prefix) for variables in _environments(line).values() for variable in variables)
-
-
-def _after_owner_died(pid: int, run_id: str, turn_ended: bool, placeholders: list[str], scratch: str) -> None:
-    if turn_ended:
-        _until(lambda: not _living([pid]), LINGER_SECONDS)
-    if not turn_ended or _living([pid]):
-        stop_tree(pid, run_id)
-    sweep(placeholders)
+def _after_owner_died(family: Family, placeholders: Placeholders, scratch: str, may_finish: bool) -> None:
+    if may_finish:
+        _until(lambda: not family.has_leader(), LINGER_SECONDS)
+    if not may_finish or family.has_leader():
+        family.stop()
+    placeholders.sweep(family.table)
     shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -185,7 +220,12 @@ if __name__ == "__main__":
     import threading
 
     duties = json.load(sys.stdin)
-    threads = [threading.Thread(target=_after_owner_died, args=entry) for entry in duties["runs"]]
+    threads = [
+        threading.Thread(
+            target=_after_owner_died, args=(Family(pid, marker, ProcessTable(*table)), Placeholders(*folders), *rest)
+        )
+        for (pid, marker, table), folders, *rest in duties["children"]
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:

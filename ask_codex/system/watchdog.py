@@ -15,18 +15,18 @@ from ask_codex.system import stop
 
 _SCRIPT = 'duties=$(tail -n 1); [ -z "$duties" ] || printf %s "$duties" | exec "$0" -I -S "$1"'
 _lock = threading.Lock()
-_runs: dict[int, tuple[int, str, bool, list[str], str]] = {}
+_children: dict[int, tuple[stop.Family, stop.Placeholders, str, bool]] = {}
 _folders: set[str] = set()
 _shell: subprocess.Popen[bytes] | None = None
 
 
-def guard(pid: int, run_id: str, placeholders: list[str], scratch: Path, *, turn_ended: bool = False) -> None:
-    _runs[pid] = (pid, run_id, turn_ended, placeholders, str(scratch))
+def guard(family: stop.Family, placeholders: stop.Placeholders, scratch: Path, *, may_finish: bool = False) -> None:
+    _children[family.leader] = (family, placeholders, str(scratch), may_finish)
     _publish()
 
 
 def release(pid: int) -> None:
-    _runs.pop(pid, None)
+    _children.pop(pid, None)
     _publish()
 
 
@@ -48,7 +48,7 @@ def _publish() -> None:
                 env={**os.environ, "PATH": os.defpath + os.pathsep + os.environ.get("PATH", "")},
                 start_new_session=True,
             )
-        duties = {"runs": list(_runs.values()), "folders": list(_folders)}
+        duties = {"children": list(_children.values()), "folders": list(_folders)}
         assert _shell.stdin
         _shell.stdin.write((json.dumps(duties) if any(duties.values()) else "").encode() + b"\n")
         _shell.stdin.flush()

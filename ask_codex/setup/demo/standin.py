@@ -25,7 +25,7 @@ class Reply:
 
     items: tuple[Json, ...] = ()
     status: int = 200
-    error: str = ""
+    error: str | Json = ""
     headers: tuple[tuple[str, str], ...] = ()
     complete: bool = True
 
@@ -60,17 +60,35 @@ def code(javascript: str) -> Reply:
     return Reply(({"type": "custom_tool_call", "name": "exec", "input": javascript},))
 
 
+def spawn(name: str, task: str, history: str = "none") -> Reply:
+    """Start a sub-agent, which plays the script whose cue is in its task."""
+    return _collaborate("spawn_agent", task_name=name, message=task, fork_turns=history)
+
+
+def wait_for_agents() -> Reply:
+    return _collaborate("wait_agent", timeout_ms=60_000)
+
+
+def _collaborate(tool: str, **arguments: object) -> Reply:
+    call = {"type": "function_call", "namespace": "collaboration", "name": tool, "arguments": json.dumps(arguments)}
+    return Reply((call,))
+
+
+def _is_task(item: Json) -> bool:
+    return item.get("role") == "user" or (item.get("type") == "agent_message" and "NEW_TASK" in str(item))
+
+
 def user_text(request: Json) -> str:
-    """The newest thing that the user said in a model request."""
-    message = next(item for item in reversed(request["input"]) if item.get("role") == "user")
-    return "".join(part.get("text", "") for part in message["content"])
+    """The newest thing that the user, or a sub-agent's parent, said in a model request."""
+    message = next(filter(_is_task, reversed(request["input"])))
+    return "".join(part.get("text") or part.get("encrypted_content", "") for part in message["content"])
 
 
 def tool_outputs(request: Json) -> list[Any]:
     """What the tools answered since the user last spoke."""
     outputs: list[Any] = []
     for item in request["input"]:
-        if item.get("role") == "user":
+        if _is_task(item):
             outputs.clear()
         elif item.get("type", "").endswith("_call_output"):
             outputs.append(item["output"])
@@ -133,7 +151,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         reply = self.server.reply_to(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         failed = reply.status != 200
-        body = (json.dumps({"error": {"message": reply.error}}) if failed else _events(reply)).encode()
+        error = {"message": reply.error} if isinstance(reply.error, str) else reply.error
+        body = (json.dumps({"error": error}) if failed else _events(reply)).encode()
         self.send_response(reply.status)
         self.send_header("Content-Type", "application/json" if failed else "text/event-stream")
         self.send_header("Content-Length", str(len(body)))

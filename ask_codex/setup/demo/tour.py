@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters, types
 
+from ask_codex.codex import binary
 from ask_codex.codex.binary import Binary
 from ask_codex.model.base import Json
 from ask_codex.setup.demo.standin import StandIn, patch, say, shell, think
@@ -26,7 +27,7 @@ def _script(model: StandIn) -> None:
         "Fix the greeting",
         think("The greeting has a typo.")
         + patch('*** Update File: greet.sh\n@@\n-echo "Helo, $1!"\n+echo "Hello, $1!"'),
-        shell(f"{_CHECK} && echo 'Fixed the greeting.' > NOTES.txt"),
+        shell(f"echo 'Fixed the greeting.' > NOTES.txt && {_CHECK}"),
         say("Fixed the typo in greet.sh; the check passes."),
     )
     model.on("Which file", say("greet.sh, and I left a line in NOTES.txt."))
@@ -59,7 +60,8 @@ async def _show(client: Client, heading: str, arguments: Json) -> Json:
     return dict(reply.structured_content or {})
 
 
-async def tour(codex: Binary) -> int:
+async def tour() -> int:
+    codex = binary.find()
     print(_INTRODUCTION)
     # Under /tmp, Codex would warn about its home, and the sandbox could write there.
     parent = "/var/tmp" if os.access("/var/tmp", os.W_OK) else None

@@ -9,8 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ask_codex.codex import binary, rpc
-from ask_codex.codex import settings as codex_settings
+from ask_codex.codex import binary, configuration, rpc
 from ask_codex.codex.command import toml
 from ask_codex.codex.home import codex_home
 from ask_codex.model.base import Json
@@ -31,8 +30,8 @@ _SETTING_VARIABLES = (
 
 def _codex_config() -> Json:
     with suppress(Problem):
-        return codex_settings.load(binary.find(), Path("/")).user
-    return codex_settings.read_toml(codex_home() / "config.toml")
+        return configuration.load(binary.find(), Path("/")).user
+    return configuration.read_toml(codex_home() / "config.toml")
 
 
 def _key_variables() -> list[str]:

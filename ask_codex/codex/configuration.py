@@ -57,6 +57,22 @@ class CodexSettings:
         value = self.effective.get(key)
         return value if isinstance(value, str) and value else None
 
+    @property
+    def model(self) -> str | None:
+        return self.text("model")
+
+    @property
+    def review_model(self) -> str | None:
+        return self.text("review_model")
+
+    @property
+    def effort(self) -> str | None:
+        return self.text("model_reasoning_effort")
+
+    @property
+    def instructions(self) -> str | None:
+        return self.text("developer_instructions")
+
     @functools.cached_property
     def profile(self) -> Profile:
         """The user's profile, with the denials that a trusted project adds."""

@@ -1,19 +1,22 @@
 """`ask-codex run` and `ask-codex review`. Their flags are the tools' arguments."""
 
 import argparse
-import re
 import sys
+from collections.abc import Awaitable
 from pathlib import Path
 
+from ask_codex import api
 from ask_codex.cli import live
 from ask_codex.cli.output import add_json_flag, show_result, wants_json
-from ask_codex.model.arguments import MAX_PROMPT_CHARS, Ask, Review, Turn
+from ask_codex.model.arguments import MAX_PROMPT_CHARS, Ask, ReviewRequest, TurnRequest
 from ask_codex.model.base import Json
+from ask_codex.model.caller import Progress
 from ask_codex.model.errors import Problem
-from ask_codex.plan.plan import Job
+from ask_codex.model.result import Result
+from ask_codex.wording.spelling import flag_of
 
 _SWITCHES = ("detach", "worktree", "fork", "webSearch", "network")
-_LISTS = {"images": "--image", "addDirs": "--add-dir"}
+_LISTS = {"images": "--images", "addDirs": "--add-dirs"}  # with the plural that each flag also answers to
 _HELP = {
     "sandbox": "read-only, workspace-write (the default) or danger-full-access",
     "stage": "propose, update, apply and verify write; review is read-only",
@@ -23,16 +26,16 @@ _HELP = {
 }
 
 
-def _add_flags(parser: argparse.ArgumentParser, model: type[Turn]) -> None:
+def _add_flags(parser: argparse.ArgumentParser, model: type[TurnRequest]) -> None:
     for name, field in zip(model.names(), model.model_fields.values(), strict=True):
-        flag = "--" + re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", name)
+        flag = flag_of(name)
         text = _HELP.get(name, field.description)
         if name in _SWITCHES:
             action = "store_true" if field.default is False else argparse.BooleanOptionalAction
             parser.add_argument(flag, dest=name, action=action, help=text)
         elif name in _LISTS:
             parser.add_argument(
-                _LISTS[name], flag, dest=name, action="append", metavar="PATH", help=f"{text}; repeatable"
+                flag, _LISTS[name], dest=name, action="append", metavar="PATH", help=f"{text}; repeatable"
             )
         elif name != "prompt":
             parser.add_argument(flag, dest=name, metavar=flag.rpartition("-")[2].upper(), help=text)
@@ -54,12 +57,12 @@ exit status: 0 completed or running, 1 failed or blocked, 2 bad input, 124 timeo
 
 def define_review(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", nargs="?", help="The same as --focus; - reads it from stdin")
-    _add_flags(parser, Review)
+    _add_flags(parser, ReviewRequest)
     parser.epilog = 'examples:\n  ask-codex review\n  ask-codex review --base main --focus "error handling"'
     parser.set_defaults(handler=_review)
 
 
-def _given(options: argparse.Namespace, model: type[Turn]) -> Json:
+def _given(options: argparse.Namespace, model: type[TurnRequest]) -> Json:
     return {name: getattr(options, name) for name in model.names()}
 
 
@@ -75,7 +78,7 @@ def _stdin() -> str:
 def _run(options: argparse.Namespace) -> int:
     if options.adopt:
         run_id, _, lock = options.adopt.partition(":")
-        live.attend(lambda service, _: service.adopt(run_id, int(lock)), owns_run=True)
+        live.attend(lambda engine, _: engine.adopt(run_id, int(lock)), owns_run=True)
         return 0
     given = _given(options, Ask)
     if options.prompt == "-" or (options.prompt is None and not sys.stdin.isatty()):
@@ -90,17 +93,20 @@ def _run(options: argparse.Namespace) -> int:
     for name in _LISTS:
         given[name] = given[name] and [str(Path(path).expanduser().absolute()) for path in given[name]]
     ask = Ask.parse(given)
-    return _submit(Job(ask=ask), ask.detach or ask.wait_seconds is not None, options)
+    return _submit(ask, ask.detach or ask.wait_seconds is not None, options)
 
 
 def _review(options: argparse.Namespace) -> int:
-    given = _given(options, Review)
+    given = _given(options, ReviewRequest)
     prompt = _stdin() if options.prompt == "-" else options.prompt
     given["focus"] = "\n".join(filter(None, [prompt, options.focus]))
-    review = Review.parse(given)
-    return _submit(Job(review=review), review.wait_seconds is not None, options)
+    review = ReviewRequest.parse(given)
+    return _submit(review, review.wait_seconds is not None, options)
 
 
-def _submit(job: Job, detach: bool, options: argparse.Namespace) -> int:
-    result = live.attend(lambda service, progress: service.submit(job, progress, detach=detach), owns_run=True)
+def _submit(request: Ask | ReviewRequest, detach: bool, options: argparse.Namespace) -> int:
+    def start(engine: api.Engine, progress: Progress) -> Awaitable[Result]:
+        return engine.start(request, api.PERSON, progress, detach=detach, seconds=request.wait_seconds)
+
+    result = live.attend(start, owns_run=True)
     return show_result(result, as_json=wants_json(options))

@@ -8,7 +8,6 @@ from contextlib import suppress
 from ask_codex.cli.output import add_json_flag, paint, print_json, wants_json
 from ask_codex.model.errors import Problem
 from ask_codex.model.text import harmless, one_line
-from ask_codex.plan import config
 from ask_codex.setup import overview
 from ask_codex.system import paths
 
@@ -77,11 +76,10 @@ def _set(options: argparse.Namespace) -> int:
 
 
 def _trust_hooks(_: argparse.Namespace) -> int:
-    from ask_codex.codex import binary, hooks
+    from ask_codex.setup import pinning
 
     cwd = paths.existing_folder(None)
-    pins = config.load(cwd).settings.trusted_hooks
-    skipped = [hook for hook in hooks.list_hooks(binary.find(), cwd, pins)[0] if hook.skipped]
+    skipped = pinning.skipped_hooks(cwd)
     accepted = {}
     for hook in skipped:
         print(
@@ -94,7 +92,7 @@ def _trust_hooks(_: argparse.Namespace) -> int:
         except EOFError:
             raise Problem("input", "No answer was given, so nothing was pinned.", "Run this at a terminal.") from None
     if accepted:
-        print(f"Pinned {len(accepted)} in {config.save('trustedHooks', pins | accepted, cwd)[1]}.")
+        print(f"Pinned {len(accepted)} in {pinning.pin(accepted, cwd)}.")
     else:
         print("Nothing was pinned." if skipped else "Codex skips no hook here.")
     return 0

@@ -3,11 +3,11 @@
 import argparse
 import sys
 
+from ask_codex import api
 from ask_codex.cli.output import add_json_flag, paint, print_json, print_table, wants_json
 from ask_codex.model.arguments import SessionQuery
 from ask_codex.model.base import Json
 from ask_codex.model.text import age, one_line
-from ask_codex.run import sessions
 
 
 def define_sessions(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def define_sessions(parser: argparse.ArgumentParser) -> None:
 
 def _sessions(options: argparse.Namespace) -> int:
     given = {"cwd": options.cwd, "sessionId": options.session or options.session_id, "limit": options.limit}
-    found = sessions.query(SessionQuery.parse(given))
+    found = api.sessions(SessionQuery.parse(given))
     if wants_json(options):
         print_json(found)
     elif "turns" in found:
@@ -36,7 +36,7 @@ def _sessions(options: argparse.Namespace) -> int:
 
 
 def _row(session: Json) -> tuple[object, ...]:
-    title = "(archived) " * ("archived" in session) + session.get("title", "")
+    title = f"(archived) {session.get('title', '')}" if "archived" in session else session.get("title", "")
     return session["sessionId"], age(session["updatedAt"]), session.get("tokens", "-"), title
 
 

@@ -3,17 +3,18 @@
 import json
 import shlex
 import tomllib
+from pathlib import Path
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ask_codex.codex import command, history, rollout, sessions
-from ask_codex.codex.events import Stream, unwrap
-from ask_codex.codex.ledger import Ledger, is_check
-from ask_codex.codex.refusals import refusal_lines, refusals_in
-from ask_codex.model.text import one_line
+from ask_codex.codex import command, history, reviews, rollout, sessions, stream, transcript
+from ask_codex.codex.account import Account
+from ask_codex.codex.stream import unwrap
+from ask_codex.model.text import ending_of, one_line
+from ask_codex.run.progress import line_for
 from ask_codex.setup.install import jsonc
+from ask_codex.system.platform import LINUX
 
 VOCABULARY = """type payload item text phase command exit_code status changes path kind usage error message thread_id
     call_id name input output arguments content sandbox_policy permission_profile file_system entries access rate_limits
@@ -27,6 +28,10 @@ OBJECTS = st.dictionaries(WORDS, JSON, max_size=6)
 
 def typed(names, rest=OBJECTS):
     return st.builds(lambda name, fields: fields | {"type": name}, st.sampled_from(names.split()), rest)
+
+
+def has_controls(text):
+    return any(ord(c) < 32 or 127 <= ord(c) < 160 for c in text)
 
 
 def encoded(value):
@@ -44,45 +49,64 @@ def test_noise_never_changes_the_answer_or_the_verdict(noise, answer, data):
         return encoded({"type": "item.completed", "item": {"type": "agent_message", "text": text, "phase": phase}})
 
     lines = data.draw(st.permutations([*noise, message(answer, "final_answer"), message("aside", "commentary")]))
-    stream = Stream("/project")
-    for progress in filter(None, map(stream.take, lines)):
-        assert progress.isprintable() or not any(ord(c) < 32 or 127 <= ord(c) < 160 for c in progress)
-    assert (stream.answer.text, stream.ended) == (answer, False)
-    stream.take(encoded({"type": "turn.completed", "usage": data.draw(JSON)}))
-    assert stream.completed
+    account = Account("/project", LINUX)
+    for event in filter(None, map(stream.decode, lines)):
+        account.streamed(event, 0)
+        assert not has_controls(line_for(event, Path("/project")) or "")
+    assert (account.outcome().answer, account.ending) == (answer, None)
+    account.streamed(stream.decode(encoded({"type": "turn.completed", "usage": data.draw(JSON)})), 0)
+    assert type(account.ending).__name__ == "TurnCompleted"
 
 
 KINDS = "token_count item_completed function_call function_call_output custom_tool_call custom_tool_call_output"
 PAYLOADS = typed(f"{KINDS} task_started") | typed(
     "item_completed",
-    st.fixed_dictionaries({"item": typed("AgentMessage UserMessage CommandExecution ExitedReviewMode")}),
+    st.fixed_dictionaries({"item": typed("AgentMessage UserMessage CommandExecution FileChange McpToolCall")}),
 )
 RECORDS = st.builds(
-    lambda kind, payload: {"type": kind, "payload": payload}, st.sampled_from(["event_msg", "novel"]), PAYLOADS
+    lambda kind, payload: {"type": kind, "payload": payload},
+    st.sampled_from(["event_msg", "response_item", "novel"]),
+    PAYLOADS,
 )
 
 
-@given(st.lists(NOISE | RECORDS.map(encoded)), st.integers(0, 600_000), st.integers(0, 9999), OBJECTS, st.data())
-def test_the_rollout_reader_finds_the_last_turn_among_anything(tmp_path, noise, padding, tokens, odd, data):
+@given(st.lists(NOISE | RECORDS.map(encoded)), st.integers(0, 600_000), st.integers(1, 9999), st.data())
+def test_the_rollout_reader_finds_the_last_turn_among_anything(tmp_path, noise, padding, tokens, data):
     def record(kind, **payload):
         return encoded({"type": kind, "payload": payload})
 
     decoy = record("event_msg", type="turn_context_quoted", text='{"type":"turn_context"}' + "x" * padding)
     turn = [
         record("turn_context", model="last"),
-        record("token_usage_record", turn_token_usage={"input_tokens": tokens}),
+        record("token_usage_record", usage={"input_tokens": tokens}),
     ]
-    earlier = record("turn_context", model="first") + b"\n"
+    earlier = record("event_msg", type="task_started") + b"\n" + record("turn_context", model="first") + b"\n"
     rest = data.draw(st.permutations([*noise, decoy, *turn]))
     path = tmp_path / "rollout.jsonl"
     path.write_bytes(earlier + b"\n".join([*rest, b'{"type":"turn_context","payload":{"cut']))
-    assert rollout.last_context(path) == rollout.last_context(path, len(earlier)) == {"model": "last"}
-    assert rollout.last_context(path, path.stat().st_size) == {}
-    found = history.read_turn(path, len(earlier), Ledger())
-    assert (found.context, found.usage.input_tokens) == ({"model": "last"}, tokens)
-    assert [past.usage.input_tokens for past in sessions.turns_in(path) if past.usage] == [tokens]
-    assert history.permissions(odd) is None or "sandbox_policy" in odd
-    assert all(finding.title is not None for finding in history.findings(odd, tmp_path))
+    assert sessions.last_in_force(path).model == sessions.last_in_force(path, len(earlier)).model == "last"
+    assert sessions.last_in_force(path, path.stat().st_size) is None
+    happened = [transcript.decode(line) for line, _ in rollout.lines(path)]
+    turns = [turn.close() for turn in history.turns_in(happened)]
+    assert [turn.usage.input_tokens for turn in turns if turn.usage] == [tokens]
+    account = Account("/project", LINUX)
+    for event in filter(None, happened):
+        account.recorded(event)
+    assert (account.outcome().in_force.model, account.outcome().usage.input_tokens) == ("last", tokens)
+
+
+@given(st.lists(JSON), st.data())
+def test_a_sound_finding_is_read_among_broken_ones(junk, data):
+    sound = {"title": "Grave", "body": "Why.", "priority": -1, "code_location": {"absolute_file_path": "/project/a"}}
+    found = reviews.read({"findings": data.draw(st.permutations([*junk, sound]))}, Path("/project")).findings
+    assert (found[0].title, found[0].path) == ("Grave", "a")
+
+
+@given(st.text(), st.integers(20, 200))
+def test_an_outputs_ending_is_short_and_keeps_its_last_line(text, limit):
+    ending = ending_of(f"{text}\nworking\r\x1b[31m1 failed\x1b[0m\r\n\n", limit)
+    assert len(ending) <= limit and ending.split("\n")[-1] == "1 failed"
+    assert not has_controls(ending.replace("\n", "").replace("\t", ""))
 
 
 @given(st.text())
@@ -109,40 +133,3 @@ def test_one_member_of_a_commented_file_changes_and_nothing_else(servers, rest, 
     changed = jsonc.replace(text, ["mcp", "ask-codex"], value)
     assert jsonc.loads(changed) == {"rest": rest, "mcp": servers | ({} if value is None else {"ask-codex": value})}
     assert changed.count("// kept") == text.count("// kept") and '/* "mcp": { */' in changed
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        *((text, True) for text in ("pytest -q", "cd a && npm run test:unit", "CI=1 uv run --frozen ruff check")),
-        *((text, True) for text in (".venv/bin/python -m mypy", "cargo clippy", "go test ./...", "./gradlew check")),
-        *((text, False) for text in ("npm run build", "cat pytest.ini", "rg pytest", "ls tests", "pip install ruff")),
-    ],
-)
-def test_checks_are_told_from_other_commands(text, expected):
-    assert is_check(text) == expected
-
-
-@pytest.mark.parametrize(
-    ("line", "path", "hinders"),
-    [
-        ("/bin/bash: line 1: my file: Read-only file system", "my file", True),
-        ("mkdir: cannot create directory ‘src/x’: Read-only file system", "src/x", True),
-        ("OSError: [Errno 30] Read-only file system: '/project/a.py'", "/project/a.py", True),
-        ("Error: EROFS: read-only file system, open 'out.js'", "out.js", True),
-        ("zsh:1: read-only file system: f", "f", True),
-        ("sh: 1: cannot create src/cache.py: Read-only file system", "src/cache.py", True),
-        ("touch: cannot touch 'src/cache/keys.py': Read-only file system", "src/cache/keys.py", True),
-        (
-            "fatal: Unable to create '/project/.git/index.lock': Read-only file system",
-            "/project/.git/index.lock",
-            False,
-        ),
-        ("OSError: [Errno 30] Read-only file system: 'a/__pycache__/b.pyc'", "a/__pycache__/b.pyc", False),
-        ("bash: line 1: cannot create temp file for here-document: Read-only file system", None, False),
-        ("error: Read-only file system (os error 30)", None, False),
-    ],
-)
-def test_the_refused_path_is_found_and_weighed(line, path, hinders):
-    (refusal,) = refusals_in("run", refusal_lines(f"before\n{line}\nafter"), failed=True)
-    assert (refusal.path, refusal.hinders("/project", writable=False)) == (path, hinders)

@@ -2,16 +2,13 @@
 
 import argparse
 import sys
-from typing import TYPE_CHECKING
+from typing import get_args
 
+from ask_codex import api
 from ask_codex.cli.output import add_json_flag, print_content, print_json, print_table, show_result, wants_json
-from ask_codex.model.result import Result
+from ask_codex.model.arguments import RunQuery
+from ask_codex.model.result import Part, Result
 from ask_codex.model.text import age
-from ask_codex.store import reading, records
-from ask_codex.system import paths
-
-if TYPE_CHECKING:
-    from ask_codex.run.service import Service
 
 _PAGE_BYTES = 1 << 20
 
@@ -19,7 +16,7 @@ _PAGE_BYTES = 1 << 20
 def define_runs(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "examples:\n  ask-codex runs\n  ask-codex runs show RUN diff\n  ask-codex runs wait RUN OTHER_RUN"
     parser.add_argument("--cwd", help="the workspace to list")
-    parser.add_argument("--limit", type=int, default=reading.RECENT, help="how many, newest first")
+    parser.add_argument("--limit", type=int, help="how many, newest first")
     parser.set_defaults(handler=_list)
     add_json_flag(parser)
     actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action")
@@ -35,14 +32,14 @@ def define_runs(parser: argparse.ArgumentParser) -> None:
         action.set_defaults(handler=handler)
         add_json_flag(action)
         if name == "show":
-            action.add_argument("named_part", nargs="?", choices=records.FILES)
-            action.add_argument("--part", choices=records.FILES, help="the same, as a flag")
+            action.add_argument("named_part", nargs="?", choices=get_args(Part))
+            action.add_argument("--part", choices=get_args(Part), help="the same, as a flag")
         elif name == "wait":
             action.add_argument("--wait-seconds", metavar="SECONDS", help="the longest wait")
 
 
 def _list(options: argparse.Namespace) -> int:
-    runs = reading.recent(paths.existing_folder(options.cwd), options.limit)
+    runs = api.list_runs(options.cwd, options.limit)
     if wants_json(options):
         print_json({"runs": runs})
     elif runs:
@@ -64,13 +61,13 @@ def _list(options: argparse.Namespace) -> int:
 
 
 def _show(options: argparse.Namespace) -> int:
-    run, part = records.find(options.ids[0]), options.named_part or options.part
+    part = options.named_part or options.part
     if not part:
-        show_result(reading.result_of(run), as_json=wants_json(options))
+        show_result(api.show_run(options.ids[0]), as_json=wants_json(options))
         return 0
     offset, pages = 0, []
     while True:
-        page = reading.page(run, part, offset, _PAGE_BYTES)
+        page = api.read_part(options.ids[0], part, offset, _PAGE_BYTES)
         if wants_json(options):
             pages.append(page["content"])
         else:
@@ -80,25 +77,24 @@ def _show(options: argparse.Namespace) -> int:
         offset = page["nextOffset"]
     if wants_json(options):
         print_json({"content": "".join(pages)})
-    elif part == "answer":
+    elif part in ("answer", "result"):
         print()
     return 0
 
 
 def _wait(options: argparse.Namespace) -> int:
     from ask_codex.cli import live
-    from ask_codex.model.arguments import RunQuery
 
     seconds = RunQuery.parse({"waitSeconds": options.wait_seconds}).wait_seconds
-    result = live.attend(lambda service, progress: service.wait(options.ids, seconds, progress), owns_run=False)
+    result = live.attend(lambda engine, progress: engine.wait(options.ids, seconds, progress), owns_run=False)
     return show_result(result, as_json=wants_json(options))
 
 
 def _cancel(options: argparse.Namespace) -> int:
     from ask_codex.cli import live
 
-    async def cancel(service: "Service", _: object) -> Result:
-        return (await service.cancel(options.ids))[0]
+    async def cancel(engine: api.Engine, _: object) -> Result:
+        return (await engine.cancel(options.ids))[0]
 
     result = live.attend(cancel, owns_run=False)
     show_result(result, as_json=wants_json(options))
@@ -106,8 +102,5 @@ def _cancel(options: argparse.Namespace) -> int:
 
 
 def _settle(options: argparse.Namespace) -> int:
-    from ask_codex.store import worktrees
-
-    return show_result(
-        worktrees.settle(records.find(options.ids[0]), options.action, None), as_json=wants_json(options)
-    )
+    query = RunQuery.parse({"runId": options.ids, "action": options.action})
+    return show_result(api.settle(query, api.PERSON), as_json=wants_json(options))

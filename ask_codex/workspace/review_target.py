@@ -16,9 +16,9 @@ def instructions(cwd: Path, base: str | None, commit: str | None) -> str | None:
     """
     root = project.repository_root(cwd)
     if root is None:
-        raise Problem("input", f"{cwd} is not in a git repository.", "Pass a repository as cwd, or use AskCodex.")
+        raise Problem("input", f"{cwd} is not in a git repository.", "Pass a repository as `cwd`.")
     if base and commit:
-        raise Problem("input", "Both base and commit were given.", "Pass one, or neither for uncommitted work.")
+        raise Problem("input", "Both `base` and `commit` were given.", "Pass one, or neither for uncommitted work.")
     if commit:
         found = _resolve(root, "commit", commit)
         options = ("-r", "--root", "-m", "--first-parent", "--no-commit-id", "--name-only")
@@ -28,7 +28,7 @@ def instructions(cwd: Path, base: str | None, commit: str | None) -> str | None:
     if base:
         fork = git.in_repository(root, "merge-base", "HEAD", _resolve(root, "base", base)).out.decode().strip()
         if not fork:
-            raise Problem("input", f"HEAD and {one_line(base)} have no commit in common.", "Pass another base.")
+            raise Problem("input", f"HEAD and {one_line(base)} have no commit in common.", "Pass another `base`.")
         if not _differs(root, fork):
             return None
         return (

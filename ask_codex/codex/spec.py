@@ -1,0 +1,61 @@
+"""All that one turn of Codex needs. `command` turns it into flags."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ask_codex.codex.binary import Binary
+from ask_codex.codex.catalog import Catalog
+from ask_codex.codex.configuration import CodexSettings
+from ask_codex.codex.permissions import Grant
+from ask_codex.model.base import Json
+
+# Longer developer instructions would not fit on a command line.
+MAX_INSTRUCTION_BYTES = 50_000
+
+
+@dataclass(frozen=True)
+class New:
+    instructions: str | None = None
+
+
+@dataclass(frozen=True)
+class Resume:
+    session_id: str
+    file: Path | None = None
+
+
+@dataclass(frozen=True)
+class Fork:
+    session_id: str
+
+
+@dataclass(frozen=True)
+class Review:
+    pass
+
+
+Start = New | Resume | Fork | Review
+
+
+@dataclass(frozen=True)
+class TurnSpec:
+    binary: Binary
+    catalog: Catalog
+    settings: CodexSettings
+    run_id: str
+    scratch: Path  # for the files that the flags name
+    cwd: Path
+    grant: Grant
+    start: Start
+    prompt: str
+    minutes: float  # how long to wait for a session that another Codex has open
+    model: str | None = None
+    effort: str | None = None
+    images: tuple[Path, ...] = ()
+    schema: Json | None = None
+    web_search: bool | None = None
+    hooks: bool = True
+    trusted_hooks: Mapping[str, str] = field(default_factory=dict)
+    distrusted: tuple[Path, ...] = ()
+    placeholders: tuple[str, ...] = ()  # guarded folders that do not exist, for which the sandbox makes empty ones

@@ -1,0 +1,76 @@
+"""Which changes were Codex's own, and which of its commands a caller should see. All of it is pure."""
+
+from dataclasses import dataclass
+
+from ask_codex.codex.outcome import Execution, TurnOutcome
+from ask_codex.model.result import ChangedFile, Command
+
+MAX_LISTED = 20
+# A file's time lags the clock a little, and on some file systems by up to two whole seconds.
+_FINE_SECONDS = 0.02
+_COARSE_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class FileChange:
+    entry: ChangedFile
+    path: str
+    at: float  # for a deleted file, its folder's time, which can be later
+
+
+@dataclass(frozen=True)
+class Changes:
+    files: tuple[FileChange, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def is_by_codex(change: FileChange, turn: TurnOutcome) -> bool:
+    """False only where nothing that Codex did can account for the change."""
+    if change.path in turn.patched or any(call.status != "refused" for call in turn.tool_calls):
+        return True
+    slack = _FINE_SECONDS if change.at % 1 and turn.in_force else _COARSE_SECONDS
+    for execution in turn.executions:
+        can_be_later = execution.reading.lingers or change.entry.kind == "delete"
+        ended = float("inf") if can_be_later else execution.ended + slack
+        if execution.reading.may_write and execution.started - slack <= change.at <= ended:
+            return True
+    return False
+
+
+def _last_change(changes: Changes, turn: TurnOutcome) -> float:
+    writers = [execution.ended for execution in turn.executions if execution.reading.may_write]
+    times = []
+    for change in changes.files:
+        if change.entry.kind != "delete":
+            times.append(change.at)
+        else:
+            # A folder's time also moves when the sandbox makes its mount points there.
+            times.append(turn.patched_at.get(change.path) or min(change.at, max(writers, default=change.at)))
+    return max(times, default=0)
+
+
+def _is_failure(execution: Execution) -> bool:
+    found_nothing = execution.exit_code == 1 and execution.reading.is_search and not execution.is_recovered
+    return execution.exit_code != 0 and not (found_nothing and "No such file" not in execution.tail[-200:])
+
+
+def notable_commands(turn: TurnOutcome, changes: Changes) -> list[Command]:
+    """The last checks and failures."""
+    notable = [one for one in turn.executions if one.reading.is_check or _is_failure(one)][-MAX_LISTED:]
+    last_change = _last_change(changes, turn)
+    doubtful = [one for one in notable if one.reading.is_check and (one.exit_code or one.reading.masked)]
+    # Of a check that failed several times, the last failure is the one worth reading.
+    doubtful = list({execution.command: execution for execution in doubtful}.values())
+    return [_command(execution, last_change, with_tail=execution in doubtful) for execution in notable]
+
+
+def _command(execution: Execution, last_change: float, *, with_tail: bool) -> Command:
+    reading = execution.reading
+    checked_at = execution.started if reading.writes_after_check else execution.ended
+    return Command(
+        command=execution.command,
+        exit_code=None if reading.masked else execution.exit_code,
+        masked=reading.masked,
+        stale=reading.is_check and last_change > checked_at,
+        tail=execution.tail if with_tail else "",
+    )

@@ -1,0 +1,124 @@
+"""The words of a result. Text and structure each tell the whole story, since clients show only one of them."""
+
+import textwrap
+
+from ask_codex.model.errors import Call
+from ask_codex.model.result import ChangedFile, Command, Finding, Limit, Result, Usage
+from ask_codex.model.text import one_line
+from ask_codex.wording.spelling import Door, in_words_of, spelled
+
+
+def for_door(result: Result, door: Door) -> Result:
+    """The result with its ways to go on, in the words of the door that it leaves by."""
+    result = result.but(warnings=[in_words_of(door, warning) for warning in result.warnings])
+    if error := result.error:
+        fix = in_words_of(door, error.fix) + (f" {spelled(door, error.call)}" if error.call else "")
+        result = result.but(error=error.but(message=in_words_of(door, error.message), fix=fix, call=None))
+    if result.status == "running":
+        return result.but(next=f"Wait for it with {spelled(door, Call('CodexRun', {'runId': result.run_id}))}")
+    if result.worktree == "kept":
+        apply = spelled(door, Call("CodexRun", {"runId": result.run_id, "action": "apply"}))
+        return result.but(next=f"The work is in a worktree. Bring it in with {apply}, or discard it.")
+    return result
+
+
+def as_text(result: Result) -> str:
+    wrong = "\n".join(f"{label}: {text}" for label, text in problems(result))
+    return "\n\n".join(filter(None, [wrong, body(result), "\n".join(footer(result))]))
+
+
+def problems(result: Result) -> list[tuple[str, str]]:
+    """Whatever is wrong, each with its label."""
+    found = []
+    if error := result.error:
+        heading = result.status if error.kind == result.status else f"{result.status} ({error.kind})"
+        found += [(heading, error.message), ("fix", error.fix)]
+    return found + [("refused", text) for text in result.refused] + [("warning", text) for text in result.warnings]
+
+
+def body(result: Result) -> str:
+    verdict = f"verdict: {result.verdict}" if result.verdict else ""
+    running = "Codex is still running." if result.status == "running" else ""
+    return "\n\n".join(filter(None, [running, result.answer, verdict, *map(_finding, result.findings)]))
+
+
+def _finding(finding: Finding) -> str:
+    tagged = finding.priority is None or finding.title.startswith("[P")
+    lines = f":{finding.line}" if finding.line else ""
+    if finding.end_line and finding.end_line != finding.line:
+        lines += f"-{finding.end_line}"
+    place = f" ({finding.path}{lines})" if finding.path else ""
+    return f"{'' if tagged else f'[P{finding.priority}] '}{finding.title}{place}\n{finding.body}"
+
+
+def _file(file: ChangedFile) -> str:
+    counts = "" if file.added is None else f" +{file.added} -{file.removed}"
+    source = ", by patch" if file.by_patch else ""
+    return f"{one_line(file.path, 4096)} ({file.kind}{counts}{source})"
+
+
+def _tokens(usage: Usage) -> str:
+    return (
+        f"{usage.input_tokens} in ({usage.cached_input_tokens} cached), "
+        f"{usage.output_tokens} out ({usage.reasoning_output_tokens} reasoning)"
+    )
+
+
+def _command(entry: Command) -> str:
+    if entry.masked:
+        ending = "exit code masked"
+    else:
+        ending = "no exit code" if entry.exit_code is None else f"exit {entry.exit_code}"
+    return (
+        f"`{entry.command}` ({ending}, stale: files changed after it)"
+        if entry.stale
+        else f"`{entry.command}` ({ending})"
+    )
+
+
+def _commands(result: Result) -> str:
+    commands = [_command(entry) for entry in result.commands]
+    if result.other_commands:
+        commands.append(f"{result.other_commands} {'more' if commands else 'ran'}")
+    tails = [f"\n`{one.command}` ended:\n{textwrap.indent(one.tail, '  ')}" for one in result.commands if one.tail]
+    return ", ".join(commands) + "".join(tails)
+
+
+def _changed(result: Result) -> str:
+    files = [_file(file) for file in result.changed_files]
+    if result.other_changed_files:
+        files.append(f"{result.other_changed_files} more")
+    was_compared = result.status != "running" and not (result.error and result.error.kind == "crash")
+    if not files and was_compared and result.sandbox not in (None, "read-only"):
+        return "nothing"
+    return ", ".join(files)
+
+
+def _quota(name: str, limit: Limit) -> str:
+    bucket, _, window = name.rpartition(" ")
+    period = f"{limit.window_minutes / 60:g} h" if limit.window_minutes else window
+    return f"{limit.used_percent:g}% of {period}" + (f" for {bucket} alone" if bucket else "")
+
+
+def footer(result: Result) -> list[str]:
+    tokens = [_tokens(result.usage)] if result.usage else []
+    if result.session_usage and result.session_usage != result.usage:
+        tokens.append(f"session {_tokens(result.session_usage)}")
+    network = "network" if result.network else None
+    took = None if result.duration_seconds is None else f"{result.duration_seconds:g} s"
+    ran = [result.model, result.reasoning_effort, result.sandbox, network, result.cwd, took]
+    rows = {
+        "changed": _changed(result),
+        "commands": _commands(result),
+        "tool calls": ", ".join(f"{call.server}.{call.tool} ({call.status})" for call in result.tool_calls),
+        "sub-agents": result.sub_agents,
+        "tokens": "; ".join(tokens),
+        "quota used": ", ".join(_quota(name, limit) for name, limit in result.quota.items()),
+        "ran": ", ".join(filter(None, ran)),
+        "worktree": None if result.worktree == "kept" else result.worktree,
+        "omitted": result.omitted,
+        "next": result.next,
+        "runId": result.run_id,
+        "sessionId": result.session_id,
+    }
+    return [f"{name}: {value}" for name, value in rows.items() if value]
