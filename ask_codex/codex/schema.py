@@ -6,6 +6,7 @@ such nulls are dropped again before the answer is checked against the caller's o
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any, NoReturn
 from urllib.parse import unquote
 
@@ -13,6 +14,7 @@ import jsonschema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from ask_codex.codex import patterns
 from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
 from ask_codex.model.text import one_line
@@ -32,6 +34,11 @@ def _refuse(reason: str, fix: str) -> NoReturn:
     raise Problem("schema", f"`outputSchema` cannot be used: {reason}.", fix)
 
 
+def _match(_: object, pattern: str, value: object, __: object) -> Iterator[jsonschema.ValidationError]:
+    if isinstance(value, str) and not patterns.compiled(pattern).search(value):
+        yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
+
+
 class OutputSchema:
     def __init__(self, schema: Json) -> None:
         self._root = schema
@@ -43,12 +50,17 @@ class OutputSchema:
                 _refuse(f"it is over the limit of {MAX_SCHEMA_BYTES >> 10} KB", "Send a smaller schema.")
             dialect = schema if isinstance(schema.get("$schema"), str) else {}
             kind = jsonschema.validators.validator_for(dialect, default=jsonschema.Draft202012Validator)
-            kind.check_schema(schema)
+            kind.check_schema(schema, format_checker=None)
+            kind = jsonschema.validators.extend(kind, {"pattern": _match})  # type: ignore[no-untyped-call]
+            # A reference to a root that names its dialect would bring the plain validator back.
+            root = {key: value for key, value in schema.items() if key != "$schema"}
             # An empty registry cannot fetch anything.
-            self._validator = kind(schema, registry=Registry())
+            self._validator = kind(root, registry=Registry())
             strict = self._strict(self._flat(schema, "#"), "#")
         except jsonschema.SchemaError as error:
             _refuse(f"it is not a valid JSON Schema at {error.json_path}: {one_line(error.message)}", "Correct it.")
+        except re.error as error:
+            _refuse(f"a pattern cannot be read: {one_line(error.msg)}", "Correct it.")
         except RecursionError:
             _refuse("it is nested too deeply, or a reference leads only to itself", "Flatten it.")
         self._wrapped = strict.get("type") != "object"
@@ -94,8 +106,10 @@ class OutputSchema:
         strict = {key: node[key] for key in _KEPT if key in node and not isinstance(node[key], bool)}
         if node.get("format") in _FORMATS:
             strict["format"] = node["format"]
-        if "pattern" in node and not re.search(r"\(\?<?[=!]|\\[1-9]", node["pattern"]):
-            strict["pattern"] = node["pattern"]
+        if "pattern" in node:
+            patterns.compiled(node["pattern"])
+            if not re.search(r"\(\?<?[=!]|\\[1-9kpP]", node["pattern"]):
+                strict["pattern"] = node["pattern"]
         told = [f"{key}: {json.dumps(node[key])}" for key in _TOLD if key in node and key not in strict]
         if description := "; ".join(filter(None, [node.get("description"), *told])):
             strict["description"] = description
@@ -143,7 +157,7 @@ class OutputSchema:
                 value = value[_WRAPPER]
             value = self._restored(value, self._root)
             error = jsonschema.exceptions.best_match(self._validator.iter_errors(value))
-        except (ValueError, RecursionError, Unresolvable) as fault:
+        except (ValueError, RecursionError, Unresolvable, re.error) as fault:
             raise Problem("schema", f"The answer cannot be read as JSON: {one_line(str(fault))}.", fix) from None
         if error:
             reason = f"The answer does not fit `outputSchema` at {error.json_path}: {one_line(error.message)}."

@@ -143,6 +143,7 @@ def test_a_union_that_only_says_which_fields_are_needed():
         ({"type": "thing"}, "not a valid JSON Schema"),
         ({"$ref": "file:///etc/passwd"}, "never fetched"),
         ({"$ref": "#/nowhere"}, "leads nowhere"),
+        ({"type": "string", "pattern": "("}, "pattern cannot be read"),
         ({"$ref": "#"}, "only to itself"),
         ({"description": "x" * 300_000}, "256 KB"),
     ],
@@ -151,3 +152,19 @@ def test_what_cannot_be_made_strict_is_refused_with_the_reason(schema, reason):
     with pytest.raises(Problem, match=reason) as raised:
         OutputSchema(schema)
     assert raised.value.kind == "schema"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "fits", "misfits"),
+    [
+        (r"^\p{L}+$", "Zoë你", "a1"),
+        (r"^[\p{Lu}\d_]\P{N}$", "Éa", "É1"),
+        (r"^\p{Script=Greek}+$", "αβ", "ab"),
+        (r"^(?<first>.)\k<first>\u{1F600}$", "aa😀", "ab😀"),
+    ],
+)
+def test_patterns_mean_what_they_do_in_javascript(pattern, fits, misfits):
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "type": "string", "pattern": pattern}
+    assert OutputSchema(schema).read(json.dumps({"value": fits})) == fits
+    with pytest.raises(Problem, match="does not match"):
+        OutputSchema(schema).read(json.dumps({"value": misfits}))
