@@ -88,3 +88,10 @@ def test_without_git_only_worktrees_and_reviews_are_refused(world):
     assert world.json("run", "hi")["status"] == "completed"
     for words in (["run", "hi", "--worktree"], ["review"]):
         assert world.json(*words)["error"]["message"] == "git is not installed."
+
+
+@pytest.mark.linux
+def test_a_second_mount_of_a_protected_folder_is_protected_too(world):
+    alias = f"mount --bind {world.home} {world.outside}"
+    for folder in (world.outside, world.outside / ".codex"):
+        assert with_mounts(world, alias, "run", "hi", "--add-dir", str(folder))["error"]["kind"] == "sandbox"

@@ -10,9 +10,20 @@ _PIECE = re.compile(
     r"(?s)\\(?P<sign>[pP])\{(?P<name>[^}]*)\}|\\u\{(?P<code>[0-9a-fA-F]+)\}|\\k<(?P<group>\w+)>|\\.|\(\?<(?=\w)|."
 )
 _LONG_NAMES = {
-    "Letter": "L", "Alphabetic": "L", "Uppercase_Letter": "Lu", "Uppercase": "Lu", "Lowercase_Letter": "Ll",
-    "Lowercase": "Ll", "Mark": "M", "Number": "N", "Decimal_Number": "Nd", "Punctuation": "P", "Symbol": "S",
-    "Separator": "Z", "White_Space": "Z", "Control": "Cc",
+    "Letter": "L",
+    "Alphabetic": "L",
+    "Uppercase_Letter": "Lu",
+    "Uppercase": "Lu",
+    "Lowercase_Letter": "Ll",
+    "Lowercase": "Ll",
+    "Mark": "M",
+    "Number": "N",
+    "Decimal_Number": "Nd",
+    "Punctuation": "P",
+    "Symbol": "S",
+    "Separator": "Z",
+    "White_Space": "Z",
+    "Control": "Cc",
 }
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from ask_codex.model.base import Model
 from ask_codex.model.sandbox import Sandbox
 from ask_codex.system import paths
-from ask_codex.system.paths import is_denied
+from ask_codex.system.identity import covers, is_denied
 
 TEMP_PLACES = (":slash_tmp", ":tmpdir")
 # Codex keeps these read-only in each writable folder, and stands an empty folder in for one that is missing.
@@ -57,7 +57,7 @@ class Permissions(Model):
         guarded = [f"{folder}/{name}" for folder in self.writable for name in GUARDED_NAMES]
         rules = [(folder, True) for folder in self.writable] + [(folder, False) for folder in self.read_only + guarded]
         # The most specific rule holds.
-        matching = [(len(folder), not allows) for folder, allows in rules if paths.inside(path, folder)]
+        matching = [(len(folder), not allows) for folder, allows in rules if covers(folder, path)]
         return bool(matching) and not max(matching)[1]
 
     def carve_outs(self) -> list[str]:

@@ -13,7 +13,7 @@ from ask_codex.model.errors import Problem
 from ask_codex.model.sandbox import SANDBOXES, Sandbox, wider
 from ask_codex.plan.protected import Protected
 from ask_codex.system import paths
-from ask_codex.system.paths import is_denied
+from ask_codex.system.identity import is_denied
 
 T = TypeVar("T")
 

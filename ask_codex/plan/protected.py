@@ -7,6 +7,7 @@ from pathlib import Path
 from ask_codex.codex.home import codex_home
 from ask_codex.plan import config
 from ask_codex.system import paths
+from ask_codex.system.identity import spelled_within
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,12 @@ class Protected:
         """The protected place that writing to a folder would reach."""
         # Both homes keep checkouts this deep under `worktrees`, and those are ordinary workspaces.
         for home, depth in ((self.store, 4), (self.codex_home, 1)):
-            is_checkout = paths.inside(folder, f"{home}/worktrees") and str(folder)[len(home) :].count("/") > depth
-            if paths.inside(folder, home) and not is_checkout:
-                return home
-        return next((one for one in (self.store, self.codex_home, *self.files) if paths.inside(one, folder)), None)
+            if within := spelled_within(home, folder):
+                below = within.relative_to(home).parts
+                if below[:1] != ("worktrees",) or len(below) <= depth:
+                    return home
+        places = (self.store, self.codex_home, *self.files)
+        return next((place for place in places if spelled_within(folder, Path(place))), None)
 
 
 def find() -> Protected:

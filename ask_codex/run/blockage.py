@@ -10,6 +10,7 @@ from ask_codex.codex.refusals import Refusal
 from ask_codex.model.errors import Problem, go_on
 from ask_codex.plan.plan import Plan
 from ask_codex.system import paths
+from ask_codex.system.identity import is_denied
 
 _INCIDENTAL = re.compile(
     r"(^|/)(\.git|\.?te?mp|\.[\w-]*cache|__pycache__|\.coverage[^/]*|\.tox|\.hypothesis|\.venv|node_modules|target)(/|$)"
@@ -67,7 +68,7 @@ def _obstacle(plan: Plan, hindering: list[Refusal], folders: list[Path]) -> str 
     if ceiling := plan.bounds.obstacle_to_mode("workspace-write"):
         return ceiling[1]
     for path in (Path(refusal.path) for refusal in hindering if refusal.path):
-        if paths.is_denied(path, plan.spec.grant.denied):
+        if is_denied(path, plan.spec.grant.denied):
             return f"Codex's permission profile denies {path}"
         if paths.inside(path, plan.spec.cwd) and (name := path.relative_to(plan.spec.cwd).parts[:1]) in _GUARDED:
             return f"the sandbox always keeps {name[0]} read-only"

@@ -17,7 +17,7 @@ from ask_codex.plan.plan import Plan
 from ask_codex.run.evidence import Changes, FileChange
 from ask_codex.run.recorder import Recorder
 from ask_codex.store import queue
-from ask_codex.system.paths import is_denied
+from ask_codex.system.identity import is_denied
 from ask_codex.workspace import diff
 from ask_codex.workspace.changes import MAX_SCANNED_FILES, Change, Tracker
 

@@ -1,8 +1,6 @@
 """Where ask-codex keeps things, and how paths compare."""
 
-import fnmatch
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from ask_codex.model.errors import Problem
@@ -55,9 +53,3 @@ def existing_folder(given: str | Path | None, argument: str = "cwd", base: Path 
         what = "is not a folder" if os.path.exists(folder) else "does not exist"
         raise Problem("input", f"{folder} {what}.", f"Pass an existing folder as `{argument}`.")
     return folder
-
-
-def is_denied(path: Path, denied: Iterable[str]) -> bool:
-    ancestry = [str(place) for place in (path, *path.parents)]
-    patterns = (form for pattern in denied for form in (pattern, pattern.replace("/**/", "/")))
-    return any(pattern in ancestry or fnmatch.filter(ancestry, pattern) for pattern in patterns)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ask_codex.model.errors import Problem
 from ask_codex.system import disk, paths, project
-from ask_codex.system.paths import is_denied
+from ask_codex.system.identity import is_denied
 from ask_codex.workspace import git
 from ask_codex.workspace.files import CACHES, LINK, Stamp, Tree
 
