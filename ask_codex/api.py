@@ -100,10 +100,11 @@ def build_models(base: type[Model] = Model) -> None:
 
 
 def warm_up() -> None:
-    from ask_codex.codex import binary, catalog
+    from ask_codex.codex import binary, capabilities, inquiry
 
     with suppress(Problem, OSError):
-        catalog.load(binary.find())
+        capabilities.load(binary.find())
+        inquiry.load(binary.find(), paths.existing_folder(None))
 
 
 def list_runs(cwd: str | None, limit: int | None = None) -> list[Json]:

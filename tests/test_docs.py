@@ -105,3 +105,8 @@ def test_links_and_source_paths_lead_somewhere():
             assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
     for name in re.findall(r"`([\w/]+\.py)`", PAGES["architecture.md"]):
         assert (PROJECT / "ask_codex" / name).exists(), name
+
+
+def test_codex_itself_accepts_the_persona_example(project):
+    project.configure_codex(tables=project.trust())
+    assert "warnings" not in project.json("run", "hi", "--agent", "critic")

@@ -36,7 +36,7 @@ def test_a_read_only_home(world):
     read_only = f"mount --bind {world.home} {world.home} && mount -o remount,bind,ro {world.home}"
     failed = with_mounts(world, read_only, "run", "hi")
     assert failed["status"] == "failed" and "Read-only file system" in failed["error"]["message"]
-    assert with_mounts(world, read_only, "config", "show")["models"]
+    assert with_mounts(world, read_only, "config", "show")["settings"]
     world.env["CODEX_HOME"] = str(shutil.copytree(world.codex_home, world.root / "codex"))
     result = with_mounts(world, read_only, "run", "hi")
     assert result["answer"] == "ok" and "Read-only file system" in result["warnings"][0]

@@ -2,8 +2,6 @@ import json
 
 import pytest
 
-from tests.world import CODEX
-
 
 def hook(world, name):
     handler = {"type": "command", "command": f"touch {world.outside}/{name}"}
@@ -11,16 +9,7 @@ def hook(world, name):
 
 
 def install_plugin(world):
-    market = world.root / "market"
-    plugins = [{"name": "guard", "source": {"source": "local", "path": "./guard"}}]
-    world.write(market / ".agents/plugins/marketplace.json", json.dumps({"name": "team", "plugins": plugins}))
-    world.write(market / "guard/.codex-plugin/plugin.json", '{"name": "guard", "version": "1.0.0"}')
-    world.write(market / "guard/hooks/hooks.json", hook(world, "first"))
-    config = world.codex_home / "config.toml"
-    config.write_text(config.read_text().replace("plugins = false", "plugins = true\nremote_plugin = false"))
-    for words in (["marketplace", "add", str(market)], ["add", "guard@team"]):
-        assert world.run([CODEX, "plugin", *words]).returncode == 0
-    return world.codex_home / "plugins/cache/team/guard/1.0.0/hooks/hooks.json"
+    return world.install_plugin({"hooks/hooks.json": hook(world, "first")}) / "hooks/hooks.json"
 
 
 def run(world):
@@ -82,7 +71,20 @@ def test_an_untrusted_projects_hooks_are_said_to_be_off(world):
 
 def test_a_run_with_no_hooks_starts_codex_once(world):
     world.wrap_codex(f'echo "$1" >> {world.root}/calls; exec $CODEX "$@"')
+    world.configure_codex(tables=world.trust())
     run(world)
     (world.root / "calls").unlink()
     run(world)
     assert (world.root / "calls").read_text() == "exec\n"
+
+
+def test_a_pinned_hook_that_is_disabled_or_gone_is_a_warning(world):
+    file = world.write(world.codex_home / "hooks.json", hook(world, "first"))
+    world.cli("config", "trust-hooks", stdin="y\n")
+    world.configure_codex(tables=f'[hooks.state."{file}:session_start:0:0"]\nenabled = false')
+    warnings, ran = run(world)
+    assert "is disabled" in warnings and ran == []
+    file.unlink()
+    assert "is gone" in run(world)[0]
+    world.configure(trustedHooks={"/another/project/.codex/hooks.json:stop:0:0": "sha256:0"})
+    assert run(world) == ("", [])

@@ -83,6 +83,9 @@ def test_doctor_passes_a_sound_set_up_and_names_each_fault_with_a_fix(world):
     faults = {name: check for name, check in findings(world).items() if check["status"] == "fault"}
     assert set(faults) == {"sign-in", "settings", "persona"} and all(check["fix"] for check in faults.values())
 
+    world.env["OPENAI_API_KEY"] = "sk-secret"
+    assert findings(world)["sign-in"]["status"] == "fault" and "CODEX_API_KEY" in findings(world)["sign-in"]["fix"]
+
     assert world.run([CODEX, "login", "--with-api-key"], "sk-stored-secret-0123456789").returncode == 0
     assert findings(world)["sign-in"]["status"] == "ok" and "secret" not in world.cli("doctor").stdout
     world.env["CODEX_API_KEY"] = "sk-secret"

@@ -178,6 +178,9 @@ def test_codex_is_found_where_a_desktop_apps_path_does_not_look(world):
         assert world.json("run", "hi")["status"] == "completed"
         return world.json("doctor")["checks"][0]["message"]
 
+    (world.home / "Applications/ChatGPT.app/Contents/Resources").mkdir(parents=True)
+    (world.home / "Applications/ChatGPT.app/Contents/Resources/codex").symlink_to(CODEX)
+    assert "ChatGPT.app" in found()
     for version in ("v9.0.0", "v22.1.0"):
         package = world.home / f".nvm/versions/node/{version}/lib/node_modules/@openai/codex"
         launcher = world.write(package / "bin/codex.js", "#!/usr/bin/env no-such-node\n", 0o755)

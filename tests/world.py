@@ -28,6 +28,8 @@ def until(condition, seconds=20):
 
 
 class World:
+    tool_server = Path(__file__).with_name("tool_server.py")
+
     def __init__(self, record=True):
         # Not under /tmp, which the sandbox may write to.
         self.root = Path(tempfile.mkdtemp(prefix="world-", dir="/var/tmp")).resolve()
@@ -48,6 +50,7 @@ class World:
             # Whatever would leave the machine ends at the stand-in, which refuses it.
             "HTTPS_PROXY": f"http://127.0.0.1:{self.model.server_port}",
         }
+        self._launcher = []
         self.configure_codex()
         self.write(self.home / ".gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n[gc]\nauto = 0\n")
         self.git("init", "-q", "-b", "main")
@@ -68,6 +71,17 @@ class World:
 
     def configure(self, **settings):
         self.write(self.settings_file, json.dumps(settings))
+
+    def administer(self, **files):
+        """Give each command from now on an /etc/codex of its own, with these TOML files."""
+        shutil.rmtree(self.root / "etc", ignore_errors=True)
+        for name, text in files.items():
+            self.write(self.root / f"etc/codex/{name}.toml", text)
+        mount = f'mount -t overlay overlay -o lowerdir={self.root}/etc:/etc /etc && exec "$@"'
+        self._launcher = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", mount, "sh"] if files else []
+
+    def trust(self, level="trusted"):
+        return f'[projects."{self.repo}"]\ntrust_level = "{level}"\n'
 
     def write(self, name, content, mode=None):
         path = self.repo / name
@@ -92,7 +106,7 @@ class World:
 
     def run(self, argv, stdin="", cwd=None):
         options = {"cwd": cwd or self.repo, "env": self.env, "capture_output": True, "text": True, "timeout": 120}
-        return subprocess.run(argv, input=stdin, **options)
+        return subprocess.run([*self._launcher, *argv], input=stdin, **options)
 
     def cli(self, *words, stdin="", cwd=None):
         done = self.run([ASK_CODEX, *map(str, words)], stdin, cwd)
@@ -126,13 +140,25 @@ class World:
 
     def idle_mcp_server(self):
         """A config.toml entry for a server that starts at once and offers nothing."""
-        script = Path(__file__).with_name("tool_server.py")
-        return f'[mcp_servers.idle]\ncommand = "{sys.executable}"\nargs = ["-IS", "{script}"]\n'
+        return f'[mcp_servers.idle]\ncommand = "{sys.executable}"\nargs = ["-IS", "{self.tool_server}"]\n'
 
     def mcp_server_with_tools(self):
         """The same, named `tools`. Each tool that is called leaves a file of its name in `outside`."""
         entry = self.idle_mcp_server().replace(".idle", ".tools").replace('"]\n', f'", "{self.outside}"]\n')
         return f"{entry}required = true\n"
+
+    def install_plugin(self, files):
+        """Returns the folder that Codex installed it in."""
+        market = self.root / "market"
+        plugins = [{"name": "guard", "source": {"source": "local", "path": "./guard"}}]
+        self.write(market / ".agents/plugins/marketplace.json", json.dumps({"name": "team", "plugins": plugins}))
+        for name, text in (files | {".codex-plugin/plugin.json": '{"name": "guard", "version": "1.0.0"}'}).items():
+            self.write(market / "guard" / name, text)
+        config = self.codex_home / "config.toml"
+        config.write_text(config.read_text().replace("plugins = false", "plugins = true\nremote_plugin = false"))
+        for words in (["marketplace", "add", str(market)], ["add", "guard@team"]):
+            assert self.run([CODEX, "plugin", *words]).returncode == 0
+        return self.codex_home / "plugins/cache/team/guard/1.0.0"
 
     def gate(self, name="go"):
         """A command that waits until the test makes this file in `outside`."""

@@ -1,31 +1,25 @@
 """Codex as the MCP client: how long it waits, and what it may touch itself."""
 
 from contextlib import suppress
-from typing import Any
 
-from ask_codex.codex import rollout, sessions
-from ask_codex.codex.configuration import read_toml, starts_us
-from ask_codex.codex.home import codex_home
+from ask_codex.codex import binary, inquiry, rollout, sessions
 from ask_codex.codex.permissions import Permissions
 from ask_codex.codex.recognition import is_codex, turn_of
 from ask_codex.model.caller import Caller
 from ask_codex.model.errors import Problem
-from ask_codex.model.loose import table, text_at
+from ask_codex.model.loose import text_at
 from ask_codex.model.sandbox import SANDBOXES, Sandbox, wider
-from ask_codex.system import paths, project
+from ask_codex.system import paths
 
 _DEFAULT_SECONDS = 300
 
 
 def time_limit() -> float:
     """The shortest limit among the entries that could have started us."""
-    limits: list[Any] = []
-    homes = [codex_home(), *(folder / ".codex" for folder in project.folders_down_to(paths.existing_folder(None)))]
-    for home in homes:
-        with suppress(Problem):
-            entries = [table(entry) for entry in table(read_toml(home / "config.toml"), "mcp_servers").values()]
-            limits += [entry.get("tool_timeout_sec", _DEFAULT_SECONDS) for entry in entries if starts_us(entry)]
-    return min((limit for limit in limits if isinstance(limit, int | float)), default=_DEFAULT_SECONDS)
+    with suppress(Problem):
+        entries = inquiry.load(binary.find(), paths.existing_folder(None)).servers
+        return min((one.seconds or _DEFAULT_SECONDS for one in entries if one.own_command), default=_DEFAULT_SECONDS)
+    return _DEFAULT_SECONDS
 
 
 def permissions(caller: Caller) -> Permissions | None:
@@ -38,7 +32,8 @@ def permissions(caller: Caller) -> Permissions | None:
     recorded = in_force.permissions if in_force else None
     stated = turn_of(caller).get("sandbox_mode") or (recorded and recorded.sandbox)
     mode: Sandbox = next((sandbox for sandbox in SANDBOXES if sandbox == stated), "read-only")
-    if recorded and not wider(recorded.sandbox, mode):
+    # Codex calls a profile read-only if it cannot write its own folder, even where it can write others.
+    if recorded and not (wider(recorded.sandbox, mode) and recorded.may_write(paths.existing_folder(None))):
         return recorded
-    denied = recorded.denied if recorded else []
-    return Permissions(sandbox=mode, writable=[str(paths.existing_folder(None))], denied=denied)
+    stated_only = Permissions.of_mode(mode, paths.existing_folder(None))
+    return stated_only.narrowed_to(recorded) if recorded else stated_only

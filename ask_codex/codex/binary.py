@@ -34,7 +34,11 @@ _USUAL_PLACES = (
     "/opt/homebrew/bin",
     "/home/linuxbrew/.linuxbrew/bin",
     "/usr/local/bin",
-    "/Applications/Codex.app/Contents/Resources",
+    *(
+        f"{apps}/{app}.app/Contents/Resources"
+        for apps in ("/Applications", "~/Applications")
+        for app in ("Codex", "ChatGPT")
+    ),
 )
 
 

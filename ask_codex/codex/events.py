@@ -43,7 +43,6 @@ class InForce:
     effort: str | None = None
     cwd: str | None = None
     permissions: Permissions | None = None
-    added_folders: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

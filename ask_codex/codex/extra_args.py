@@ -1,11 +1,10 @@
 """CODEX_EXTRA_ARGS: flags for every run, which may not set what a call sets."""
 
 import os
+import re
 import shlex
-import tomllib
 from dataclasses import dataclass, field
 
-from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
 
 _SANDBOX = "`sandbox` or the defaultSandbox setting"
@@ -28,7 +27,15 @@ _OURS_TO_SET = {
 class ExtraArgs:
     words: list[str] = field(default_factory=list)
     profile: str | None = None
-    overrides: list[Json] = field(default_factory=list)
+    config_words: list[str] = field(default_factory=list)  # those that any Codex command takes
+
+    @property
+    def ignores_user_config(self) -> bool:
+        return "--ignore-user-config" in self.words
+
+    @property
+    def profile_words(self) -> list[str]:
+        return [f"--profile={self.profile}"] if self.profile else []
 
 
 def read() -> ExtraArgs:
@@ -44,22 +51,12 @@ def read() -> ExtraArgs:
         else:
             continue
         if flag in ("-c", "--config"):
-            extra.overrides.append(override := _override(value or following))
-            flag = next(iter(override))
+            extra.config_words += ["-c", value or following]
+            flag = re.split(r"[.=]", value or following)[0].strip(" \"'")
+        elif flag in ("--enable", "--disable"):
+            extra.config_words += [flag, value or following]
         elif flag in ("-p", "--profile"):
             extra.profile = value or following
         if flag in _OURS_TO_SET:
             raise Problem("config", f"CODEX_EXTRA_ARGS may not set {flag}.", f"Remove it; use {_OURS_TO_SET[flag]}.")
     return extra
-
-
-def _override(assignment: str) -> Json:
-    key, _, text = assignment.partition("=")
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        value = text
-    first, *rest = (part.strip(" \"'") for part in key.split("."))
-    for part in reversed(rest):
-        value = {part: value}
-    return {first: value}

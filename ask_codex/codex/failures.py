@@ -4,8 +4,10 @@ import json
 import re
 from contextlib import suppress
 
-from ask_codex.codex.catalog import UPGRADE, Catalog
+from ask_codex.codex.capabilities import UPGRADE
+from ask_codex.codex.catalog import Catalog
 from ask_codex.codex.rollout import unknown_session
+from ask_codex.codex.rpc import without_values
 from ask_codex.codex.spec import Fork, Resume, Start
 from ask_codex.model.errors import ErrorKind, Problem
 from ask_codex.model.text import one_line
@@ -93,7 +95,15 @@ def of_turn(message: str, catalog: Catalog, model: str | None) -> Problem:
 def of_sandbox(complaint: str, platform: Platform) -> Problem:
     instead = "Or, only where all is already inside a sandbox or container, set `sandbox` to danger-full-access."
     message = f"Codex's sandbox could not start, so no command ran: {complaint}"
-    return Problem("sandbox", message, f"{platform.sandbox_remedy} {instead}")
+    return Problem("sandbox", message, f"{platform.remedy_for(complaint)} {instead}")
+
+
+def of_breach(excess: str, start: Start) -> Problem:
+    message = f"Codex was stopped, because its sandbox allows more than this run was granted: {excess}."
+    fix = "Look for a managed configuration, or a wrapper script, that overrides Codex's flags."
+    if isinstance(start, Resume):
+        fix = f"The session may have kept an earlier grant, so leave `sessionId` out. If it happens again: {fix}"
+    return Problem("sandbox", f"{message} Check the workspace for what it did until then.", fix)
 
 
 def session_is_busy(stderr: str) -> bool:
@@ -102,7 +112,7 @@ def session_is_busy(stderr: str) -> bool:
 
 def of_exit(exit_code: int | None, stderr: str, start: Start) -> Problem:
     """Why Codex ended without finishing a turn."""
-    lines = [line for line in stderr.partition("Stack backtrace:")[0].splitlines() if line.strip()]
+    lines = [line for line in without_values(stderr).splitlines() if line.strip()]
     first = next((number for number, line in enumerate(lines) if line.lower().startswith("error")), len(lines) - 1)
     reason = one_line(" ".join(lines[max(first, 0) :][:4]), 300)
     if "is archived" in stderr and isinstance(start, Resume | Fork):

@@ -15,7 +15,7 @@ from ask_codex.system.stop import Placeholders
 
 
 def start(spec: TurnSpec) -> Child:
-    for folder in (spec.cwd, *spec.grant.folders):
+    for folder in (spec.cwd, *map(Path, spec.grant.folders)):
         if paths.real(folder) != folder:
             raise Problem("sandbox", f"{folder} has become a link since it was allowed.", "Pass the real folder.")
     try:
@@ -27,7 +27,7 @@ def start(spec: TurnSpec) -> Child:
         return Child(
             command.argv(replace(spec, images=images), schema_file),
             cwd=spec.cwd,
-            env=spec.binary.environment(),
+            env=spec.binary.environment() | dict(spec.git_guard),
             run_id=spec.run_id,
             placeholders=_placeholders(spec),
             scratch=spec.scratch,

@@ -1,6 +1,7 @@
 """Short questions to `codex app-server`."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,14 +27,14 @@ class AppServer:
 
     def ask(self, method: str, params: Json | None = None) -> Json:
         self._helper.tell(json.dumps({"id": method, "method": method, "params": params}).encode())
-        fix = "Check Codex's config.toml, and that `codex` starts."
+        fix = "Check Codex's config.toml and CODEX_EXTRA_ARGS, and that `codex` starts."
         while line := self._helper.hear():
             if line.startswith(b"{") and (message := json.loads(line)).get("id") == method:
                 if "result" in message:
                     return table(message, "result")
-                reason = one_line(text_at(message.get("error"), "message"), 300)
+                reason = one_line(without_values(text_at(message.get("error"), "message")), 300)
                 raise Declined("config", f"Codex could not answer {method}: {reason}", fix)
-        said = self._helper.finish().err.decode(errors="replace").partition("Stack backtrace:")[0]
+        said = without_values(self._helper.finish().err.decode(errors="replace"))
         reason = one_line(said[max(0, said.rfind("Error:")) :], 300) or "it gave no answer"
         raise Problem("config", f"Codex could not answer {method}: {reason}", fix)
 
@@ -60,3 +61,9 @@ def connect(binary: Binary, *, cwd: Path = Path("/"), flags: Sequence[str] = ())
 def ask(binary: Binary, method: str, params: Json, *, cwd: Path = Path("/"), flags: Sequence[str] = ()) -> Json:
     with connect(binary, cwd=cwd, flags=flags) as server:
         return server.ask(method, params)
+
+
+def without_values(complaint: str) -> str:
+    """Codex quotes the line or the value that it cannot read, and either may be a secret."""
+    unquoted = re.sub(r"(?m)^[ \d]*\|.*$", "", complaint.partition("Stack backtrace:")[0])
+    return re.sub(r'(string|variant|value:?) (".*"|`.*?`)', r"\1 (not shown)", unquoted)

@@ -50,7 +50,7 @@ class OutputSchema:
                 _refuse(f"it is over the limit of {MAX_SCHEMA_BYTES >> 10} KB", "Send a smaller schema.")
             dialect = schema if isinstance(schema.get("$schema"), str) else {}
             kind = jsonschema.validators.validator_for(dialect, default=jsonschema.Draft202012Validator)
-            kind.check_schema(schema, format_checker=None)
+            kind.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
             kind = jsonschema.validators.extend(kind, {"pattern": _match})  # type: ignore[no-untyped-call]
             # A reference to a root that names its dialect would bring the plain validator back.
             root = {key: value for key, value in schema.items() if key != "$schema"}

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ask_codex.codex.binary import Binary
-from ask_codex.codex.catalog import Catalog
+from ask_codex.codex.capabilities import Capabilities
 from ask_codex.codex.configuration import CodexSettings
-from ask_codex.codex.permissions import Grant
+from ask_codex.codex.conveyance import ByMode, Conveyance
+from ask_codex.codex.permissions import Permissions
 from ask_codex.model.base import Json
 
 # Longer developer instructions would not fit on a command line.
@@ -41,21 +42,24 @@ Start = New | Resume | Fork | Review
 @dataclass(frozen=True)
 class TurnSpec:
     binary: Binary
-    catalog: Catalog
+    capabilities: Capabilities
     settings: CodexSettings
     run_id: str
     scratch: Path  # for the files that the flags name
     cwd: Path
-    grant: Grant
+    grant: Permissions
     start: Start
     prompt: str
     minutes: float  # how long to wait for a session that another Codex has open
+    conveyance: Conveyance = field(default_factory=ByMode)
+    ignores_rules: bool = False
     model: str | None = None
     effort: str | None = None
     images: tuple[Path, ...] = ()
     schema: Json | None = None
-    web_search: bool | None = None
+    web_search: str | None = None
     hooks: bool = True
     trusted_hooks: Mapping[str, str] = field(default_factory=dict)
+    git_guard: Mapping[str, str] = field(default_factory=dict)  # variables for Codex's own git, not for the model's
     distrusted: tuple[Path, ...] = ()
     placeholders: tuple[str, ...] = ()  # guarded folders that do not exist, for which the sandbox makes empty ones

@@ -5,6 +5,7 @@ import re
 import shlex
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,7 +14,7 @@ from pydantic_core import from_json
 
 from ask_codex.codex import events
 from ask_codex.codex.events import Event
-from ask_codex.codex.permissions import TEMP_PLACES, Permissions, temp_folder
+from ask_codex.codex.permissions import Access, Permissions, access_named, rules_of
 from ask_codex.codex.rollout import HEAD_BYTES, UUID
 from ask_codex.codex.stream import tool_ended
 from ask_codex.model.base import Json
@@ -171,26 +172,28 @@ def _in_force(context: Json) -> events.InForce:
         effort=text_at(context, "effort") or None,
         cwd=text_at(context, "cwd") or None,
         permissions=_permissions(context),
-        added_folders=tuple(map(str, listed(table(context, "sandbox_policy").get("writable_roots")))),
     )
 
 
 def _permissions(context: Json) -> Permissions | None:
-    """What a `turn_context` allowed, or None where that cannot be read."""
+    """What a turn was allowed, or None where that cannot be read."""
     policy = table(context, "sandbox_policy")
     mode = policy.get("type") or policy.get("mode")
+    if mode == "external-sandbox":
+        mode = "danger-full-access"
     if mode not in SANDBOXES:
         return None
-    found = Permissions(sandbox=mode, network=policy.get("network_access") is True)
-    found.writable = [str(folder) for folder in listed(policy.get("writable_roots"))]
-    entries = listed(table(context, "permission_profile", "file_system").get("entries"))
-    if found.sandbox == "workspace-write" and not entries and context.get("cwd"):
-        found.writable.append(str(context["cwd"]))
-    for entry in entries:
-        place = table(entry, "path")
-        special = f":{table(place, 'value').get('kind')}"
-        path = temp_folder(special) if special in TEMP_PLACES else place.get("path") or place.get("pattern")
-        if path:
-            lists = {"write": found.writable, "read": found.read_only}
-            lists.get(str(entry.get("access")), found.denied).append(str(path))
-    return found
+    entries = [_entry(table(one)) for one in listed(table(context, "permission_profile", "file_system").get("entries"))]
+    network = policy.get("network_access") is True or table(context, "permission_profile").get("network") == "enabled"
+    if entries:
+        return Permissions(rules=rules_of(entry for entry in entries if entry[0]), network=network).simplified()
+    plain = Permissions.of_mode(mode, Path(text_at(context, "cwd") or "/nowhere"))
+    added = rules_of((str(folder), "write") for folder in listed(policy.get("writable_roots")))
+    return plain.with_rules(added).but(network=network or mode == "danger-full-access")
+
+
+def _entry(entry: Json) -> tuple[str, Access]:
+    place = table(entry, "path")
+    special = text_at(place.get("value"), "kind")
+    name = f":{special}" if special else text_at(place, "path") or text_at(place, "pattern")
+    return name.replace("\0", ""), access_named(entry.get("access"))

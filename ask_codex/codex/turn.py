@@ -11,7 +11,9 @@ from anyio.abc import TaskGroup
 from ask_codex.codex import calls, events, failures, launch, rollout, stream
 from ask_codex.codex.account import Account
 from ask_codex.codex.events import Event
+from ask_codex.codex.home import codex_home
 from ask_codex.codex.outcome import TurnOutcome
+from ask_codex.codex.permissions import Permissions
 from ask_codex.codex.spec import Resume, Review, TurnSpec
 from ask_codex.codex.threads import Thread, Threads
 from ask_codex.model.errors import Problem
@@ -83,6 +85,7 @@ class _Turn:
         self._threads: Threads | None = None
         self._has_session = anyio.Event()
         self._is_announced = False
+        self._breach: Problem | None = None
         self.child: Child = launch.start(spec)
         on_event(events.Launched())
 
@@ -138,6 +141,8 @@ class _Turn:
     def _read_files(self, *, thorough: bool = False) -> None:
         for thread, event in self._threads.news(thorough=thorough) if self._threads else ():
             self._announce()
+            if isinstance(event, events.InForce) and event.permissions:
+                self._verify(event.permissions)
             if thread.plays == "sub-agent":
                 self._account.by_sub_agent(thread.id, event)
                 self._relay(thread, event)
@@ -145,6 +150,14 @@ class _Turn:
                 self._account.recorded(event, by_reviewer=thread.plays == "reviewer")
                 if isinstance(event, events.TokensUsed | events.InForce):
                     self._on_event(event)
+
+    def _verify(self, in_force: Permissions) -> None:
+        # Codex lets the model keep its memories, whatever the profile.
+        memories = str(codex_home() / "memories")
+        own_part = in_force.but(rules={place: rule for place, rule in in_force.rules.items() if place != memories})
+        if excess := own_part.excess_over(self._spec.grant):
+            self._breach = self._breach or failures.of_breach(excess, self._spec.start)
+            self._halt.request(self._breach)
 
     def _relay(self, sub_agent: Thread, event: Event) -> None:
         if isinstance(event, events.CommandEnded | events.Patched):
@@ -192,8 +205,10 @@ class _Turn:
                 entry = {"type": "command.unstreamed", "command": execution.command, "exitCode": execution.exit_code}
                 self._on_event(events.Logged(json.dumps(entry).encode()))
         problem = None
-        if isinstance(ending, events.TurnFailed):
-            problem = failures.of_turn(ending.reason, self._spec.catalog, self._spec.model)
+        if self._breach:
+            problem = self._breach
+        elif isinstance(ending, events.TurnFailed):
+            problem = failures.of_turn(ending.reason, self._spec.settings.catalog, self._spec.model)
         elif ending is None:
             problem = self._halt.reason or failures.of_exit(self.child.exit_code, stderr, self._spec.start)
         session = self._threads.session if self._threads else None
@@ -207,8 +222,8 @@ class _Turn:
         )
 
     def _warnings(self, outcome: TurnOutcome, problem: Problem | None) -> Iterable[str]:
-        if not problem and not outcome.in_force:
-            yield "Codex's session file cannot be read, so some refusals and token counts may be missing."
+        if not problem and not (outcome.in_force and outcome.in_force.permissions):
+            yield "Codex's session file cannot be read: the sandbox is unverified, and the receipt may have gaps."
         if self.child.skipped_lines:
             yield f"{self.child.skipped_lines} of Codex's events were over {MAX_LINE_BYTES >> 20} MB: skipped."
         if self.child.stopped_blindly and outcome.executions:

@@ -97,7 +97,9 @@ class TurnRequest(Arguments):
 
 class Ask(TurnRequest):
     prompt: str = Field(description="The self-contained task")
-    sandbox: Annotated[Sandbox, Folded] | None = Field(default=None, description="Default workspace-write")
+    sandbox: Annotated[Sandbox, Folded] | None = Field(
+        default=None, description="Default workspace-write, or less if Codex is set up so"
+    )
     session_id: Name | None = Field(default=None, description="Continue this session, keeping its settings")
     detach: bool = Field(
         default=False, description="Return once started; the run outlives this server. Cap 120 minutes"

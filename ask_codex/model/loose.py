@@ -31,3 +31,8 @@ def text_at(values: Any, key: str) -> str:
 def number_at(values: Any, key: str) -> int | None:
     value = table(values).get(key)
     return value if type(value) is int and abs(value) < 1 << 63 else None
+
+
+def without_nulls(values: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in values.items() if value is not None}
+    return {key: without_nulls(value) if isinstance(value, dict) else value for key, value in kept.items()}

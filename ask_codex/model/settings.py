@@ -19,7 +19,7 @@ def _off_as_none(value: object) -> object:
 class Settings(Arguments):
     default_model: ModelName = "default"
     default_reasoning: Effort | None = None
-    default_sandbox: Annotated[Sandbox, Folded] = "workspace-write"
+    default_sandbox: Annotated[Sandbox, Folded] | None = None  # None leaves it to Codex's own config
     default_timeout_minutes: Minutes = 10
     model_aliases: dict[ModelName, ModelName] = Field(default_factory=dict)
     max_sandbox: Annotated[Sandbox, Folded] = "danger-full-access"

@@ -4,29 +4,37 @@ from dataclasses import replace
 from pathlib import Path
 
 from ask_codex.codex import personas
+from ask_codex.codex.configuration import CodexSettings
 from ask_codex.codex.personas import Persona
 from ask_codex.codex.spec import MAX_INSTRUCTION_BYTES, New, Review, TurnSpec
 from ask_codex.model.arguments import Ask
 from ask_codex.model.errors import Problem
-from ask_codex.model.sandbox import Sandbox, wider
+from ask_codex.model.sandbox import Sandbox, narrows, wider
 from ask_codex.model.settings import Settings
 from ask_codex.model.text import one_line, some
 from ask_codex.plan.continuation import Continued
 from ask_codex.plan.inputs import check_prompt
+from ask_codex.system import paths
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
 
 
-def persona(name: str | None, cwd: Path, sandbox: Sandbox) -> tuple[Persona, list[str]]:
+def persona(name: str | None, cwd: Path, sandbox: Sandbox | None, codex: CodexSettings) -> tuple[Persona, list[str]]:
     """The named persona, or an empty one. A project's own may not widen the sandbox that would hold without it."""
     if name is None:
         return Persona(developer_instructions=""), []
-    file = personas.find(name, cwd)
-    found = personas.read(file)
+    file = personas.find(name, personas.files(cwd, codex.roles))
+    found = personas.read(file, is_declared=str(file) in codex.roles.values())
     warnings = [f"{file}: ask-codex does not use {some(found.ignored_keys)}."] if found.ignored_keys else []
-    if found.sandbox_mode and wider(found.sandbox_mode, sandbox) and not personas.is_users_own(file):
-        warnings.append(f"{file}: {found.sandbox_mode} is ignored, since a project may only narrow the sandbox.")
-        found = found.but(sandbox_mode=None)
+    if found.sandbox_mode and not personas.is_users_own(file):
+        if wider(found.sandbox_mode, sandbox or "workspace-write"):
+            warnings.append(f"{file}: {found.sandbox_mode} is ignored, since a project may only narrow the sandbox.")
+        if not narrows(found.sandbox_mode, sandbox):
+            found = found.but(sandbox_mode=None)
+    is_trusted = personas.is_users_own(file) or any(paths.inside(file, home) for home in codex.homes)
+    if found.web_search == "live" and not is_trusted:
+        warnings.append(f"{file}: live web search is ignored, since Codex does not trust this project.")
+        found = found.but(web_search=None)
     return found, warnings
 
 
@@ -36,18 +44,21 @@ def with_model(
     named = ask.model or role.model
     chosen = ask.reasoning_effort or role.model_reasoning_effort
     model = continued.model if continued else None
-    if continued and model:
-        fallback = continued.effort
-    else:
+    is_settled = model is not None
+    if not is_settled:
         named = named or settings.default_model
         chosen = chosen or settings.default_reasoning
-        fallback = spec.settings.effort or "medium"
     if named:
-        model = spec.catalog.resolve(named, settings.model_aliases)
+        model = spec.settings.catalog.resolve(named, settings.model_aliases)
     if isinstance(spec.start, Review):
         model = model or spec.settings.review_model
+    offer = spec.settings.catalog.offer(model or spec.settings.model)
+    # The API of a model outside the catalog may reject any effort, so it gets none that nobody chose for it.
+    if continued and is_settled:
+        fallback = continued.effort if offer or model == continued.model else None
+    else:
+        fallback = spec.settings.effort or ("medium" if offer and offer.efforts else None)
     effort = chosen or fallback
-    offer = spec.catalog.offer(model or spec.settings.model)
     if not effort or not offer or not offer.efforts or effort in offer.efforts:
         return replace(spec, model=model, effort=effort), []
 

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from ask_codex.model.arguments import complaint
 from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem, did_you_mean, nearest
-from ask_codex.model.sandbox import wider
+from ask_codex.model.sandbox import narrows, wider
 from ask_codex.model.settings import Settings
 from ask_codex.model.text import one_line
 from ask_codex.system import disk, paths, project
@@ -93,11 +93,18 @@ def _apply(config: Config, path: Path) -> None:
         raise Problem("config", f"{path}: {complaint(error)}.", "Correct that value.") from None
     for name in sorted(layer.model_fields_set):
         key, value, current = _KEYS[_spelling(name)], getattr(layer, name), getattr(config.settings, name)
-        if from_project and key in PROJECT_MAY_NARROW and wider(value, current):
-            config.warnings.append(f"{path}: {key} {value} is ignored, since a project may only narrow the sandbox.")
+        if from_project and not _project_may_set(key, value, current):
+            if wider(value, current or "workspace-write"):
+                config.warnings.append(
+                    f"{path}: {key} {value} is ignored, since a project may only narrow the sandbox."
+                )
             continue
         setattr(config.settings, name, dict(sorted((current | value).items())) if isinstance(value, dict) else value)
         config.sources[key] = path
+
+
+def _project_may_set(key: str, value: Any, current: Any) -> bool:
+    return key in PROJECT_MAY_SET or (key in PROJECT_MAY_NARROW and (value is None or narrows(value, current)))
 
 
 def _read(path: Path) -> Json:
@@ -142,10 +149,7 @@ def save(written: str, value: Any, cwd: Path) -> tuple[str, Path]:
         value = int(value) if isinstance(value, float) and value.is_integer() else value
     target, before = paths.user_config(), Config()
     for path in files(cwd):
-        from_project = path not in user_files()
-        allowed = not from_project or key in PROJECT_MAY_SET
-        if from_project and key in PROJECT_MAY_NARROW:
-            allowed = value is None or not wider(value, before.settings.model_dump()[key])
+        allowed = path in user_files() or _project_may_set(key, value, before.settings.model_dump()[key])
         if allowed and any(_spelling(name) == _spelling(key) for name in _read(path)):
             target = path
         _apply(before, path)

@@ -21,6 +21,7 @@ class Continued:
     cwd: str | None = None
     cwd_is_resolved: bool = False
     sandbox: Sandbox = "read-only"
+    follows_config: bool = False  # its last turn could write only in parts of its folder, or elsewhere
     model: str | None = None
     effort: str | None = None
     network: bool = False
@@ -56,6 +57,7 @@ def _as_noted(session_id: str, file: Path | None, note: SessionNote) -> Continue
         file,
         cwd=note.cwd,
         sandbox=note.sandbox,
+        follows_config=note.follows_config,
         model=note.model,
         effort=note.effort,
         network=note.network,
@@ -68,9 +70,13 @@ def _as_noted(session_id: str, file: Path | None, note: SessionNote) -> Continue
 
 def _as_recorded(found: Continued, last: InForce, allowed: Permissions, note: SessionNote | None) -> Continued:
     found = replace(found, model=last.model, effort=last.effort, cwd=last.cwd)
-    if allowed.sandbox != "danger-full-access" and "/" not in last.added_folders:
-        return replace(found, sandbox=allowed.sandbox, network=allowed.network, folders=last.added_folders)
-    found = replace(found, network=False, folders=())
+    if allowed.sandbox != "danger-full-access":
+        is_partial = allowed.sandbox == "workspace-write" and not allowed.may_write(paths.real(last.cwd or "/"))
+        folders = () if is_partial else tuple(folder for folder in allowed.folders if folder != last.cwd)
+        return replace(
+            found, sandbox=allowed.sandbox, follows_config=is_partial, network=allowed.network, folders=folders
+        )
+    found = replace(found, follows_config=False, network=False, folders=())
     if note and note.sandbox == "danger-full-access":
         return found
     warning = "Full access is not inherited from a turn that ask-codex did not start."

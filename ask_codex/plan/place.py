@@ -1,13 +1,11 @@
 """Where a run works: the real workspace, or a worktree that stands in for it."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 from ask_codex.model.arguments import Ask
 from ask_codex.model.errors import Problem
 from ask_codex.plan.continuation import Continued
-from ask_codex.plan.plan import Plan
 from ask_codex.store import kept
 from ask_codex.store.records import Store, WorktreeRef
 from ask_codex.system import paths, project
@@ -30,21 +28,3 @@ def choose(ask: Ask, continued: Continued | None, store: Store, run_id: str) -> 
     same = earlier and earlier.origin == str(root) and not ask.fork
     home = earlier.home if earlier and same else str(store.worktrees_of(root) / run_id)
     return origin, WorktreeRef(home=home, origin=str(root), subfolder=os.path.relpath(origin, root))
-
-
-def moved_into(reference: WorktreeRef, plan: Plan) -> Plan:
-    """The plan shifted to the worktree, and with it the rules about paths in the real workspace."""
-    tree = kept.at(reference).tree
-
-    def shifted(path: str | Path) -> Path:
-        return tree / os.path.relpath(path, reference.origin) if paths.inside(path, reference.origin) else Path(path)
-
-    spec = plan.spec
-    grant = replace(spec.grant, folders=tuple(map(shifted, spec.grant.folders)))
-    limits = {**grant.limits, **{str(shifted(path)): rule for path, rule in grant.limits.items() if rule == "read"}}
-    # The real workspace may itself lie in a writable place, such as the temporary folder.
-    if any(paths.inside(reference.origin, folder) for folder in grant.writable()):
-        limits[reference.origin] = "read"
-    distrusted = (*spec.distrusted, *map(shifted, spec.distrusted))
-    spec = replace(spec, cwd=shifted(spec.cwd), grant=replace(grant, limits=limits), distrusted=distrusted)
-    return replace(plan, spec=spec, watched=tuple(map(shifted, plan.watched)))

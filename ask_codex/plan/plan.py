@@ -38,6 +38,7 @@ class Plan:
     origin: Path  # the cwd in the real workspace, also for a worktree run
     warnings: tuple[str, ...] = ()
     folders: tuple[Path, ...] = ()  # the call's own addDirs, as far as granted
+    follows_config: bool = False  # it writes only where Codex's config says
     watched: tuple[Path, ...] = ()  # where changes are looked for
     continued: Continued | None = None
     worktree: WorktreeRef | None = None

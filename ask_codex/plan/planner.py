@@ -4,7 +4,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ask_codex.codex import binary, catalog, configuration
+from ask_codex.codex import binary, capabilities, configuration, inquiry, legacy
+from ask_codex.codex.personas import Persona
 from ask_codex.codex.spec import Fork, New, Resume, Review, Start, TurnSpec
 from ask_codex.model.arguments import Ask, ReviewRequest
 from ask_codex.model.errors import Problem
@@ -15,6 +16,7 @@ from ask_codex.plan import access, choices, config, continuation, inputs, place,
 from ask_codex.plan.access import Wish
 from ask_codex.plan.continuation import Continued
 from ask_codex.plan.plan import Job, Plan
+from ask_codex.store import kept
 from ask_codex.store.records import Run
 from ask_codex.system import paths, project
 
@@ -34,52 +36,63 @@ def plan(job: Job, run: Run) -> Plan:
     loaded = config.load(origin)
     settings = loaded.settings
     program = binary.find()
-    offers = catalog.load(program)
-    offers.require_recent()
-    theirs = configuration.load(program, origin)
+    abilities = capabilities.load(program)
+    abilities.require_recent()
+    theirs = inquiry.load(program, origin)
 
-    sandbox = continued.sandbox if continued else settings.default_sandbox
-    persona, persona_warnings = choices.persona(ask.agent, origin, sandbox)
-    wishes = _wishes(ask, origin, Wish(persona.sandbox_mode or sandbox), settings, continued, images)
-    bounds = access.Bounds(settings.max_sandbox, theirs, job.caller, protected.find(), run.store.runs)
+    inherited = _inherited_sandbox(continued, settings)
+    persona, persona_warnings = choices.persona(ask.agent, origin, inherited, theirs)
+    wishes = replace(_wishes(ask, origin, persona, inherited, settings, continued), reads=tuple(images))
+    if worktree:
+        wishes = replace(wishes, worktree=(Path(worktree.origin), kept.at(worktree).tree))
+    rules = configuration.rule_kinds(theirs.exec_rules())
+    bounds = access.Bounds(settings.max_sandbox, theirs, job.caller, protected.find(), run.store.runs, *rules)
     decision = access.decide(wishes, bounds)
-    grant = decision.grant
 
     spec = TurnSpec(
         binary=program,
-        catalog=offers,
+        capabilities=abilities,
         settings=theirs,
         run_id=run.id,
         scratch=run.scratch,
-        cwd=origin,
-        grant=grant,
+        cwd=decision.cwd,
+        grant=decision.grant,
         start=Review() if job.review else _start(ask, continued),
         prompt=ask.prompt,
         minutes=ask.timeout_minutes or max(settings.default_timeout_minutes, DETACHED_MINUTES if ask.detach else 0),
+        conveyance=decision.conveyance,
+        ignores_rules=decision.ignores_rules,
         images=tuple(images),
         schema=schema.strict if schema else None,
-        web_search=ask.web_search,
+        web_search=decision.web_search,
         hooks=settings.hooks == "on",
         trusted_hooks=settings.trusted_hooks,
     )
     spec, model_warnings = choices.with_model(spec, ask, persona, continued, settings)
-    spec, trust_warnings = _with_project_untrusted(spec)
-    folders = tuple(wish.value for wish in wishes.folders if wish.value in grant.folders)
-    reach = project.workspace_of(origin) if grant.sandbox == "danger-full-access" else origin
-    made = Plan(
+    spec, trust_warnings = _with_project_untrusted(spec, origin, wishes.worktree)
+    reach = project.workspace_of(origin) if decision.grant.sandbox == "danger-full-access" else origin
+    watched = [] if decision.grant.sandbox == "read-only" else [reach, *decision.folders]
+    return Plan(
         spec=choices.with_instructions(spec, persona.developer_instructions.strip()),
         settings=settings,
         bounds=bounds,
         title=one_line(ask.prompt, 80),
         origin=origin,
         warnings=(*loaded.warnings, *persona_warnings, *decision.warnings, *model_warnings, *trust_warnings),
-        folders=folders,
-        watched=() if grant.sandbox == "read-only" else (reach, *folders),
+        folders=decision.folders,
+        follows_config=decision.follows_config,
+        watched=tuple(access.moved(folder, wishes.worktree) for folder in watched),
         continued=continued,
         worktree=worktree,
         schema=schema,
     )
-    return place.moved_into(worktree, made) if worktree else made
+
+
+def _inherited_sandbox(continued: Continued | None, settings: Settings) -> Sandbox | None:
+    """The session's mode, or the user's default. None leaves it to Codex's own config."""
+    if continued:
+        return None if continued.follows_config else continued.sandbox
+    return settings.default_sandbox
 
 
 def _start(ask: Ask, continued: Continued | None) -> Start:
@@ -88,21 +101,22 @@ def _start(ask: Ask, continued: Continued | None) -> Start:
     return Fork(continued.session_id) if ask.fork else Resume(continued.session_id, continued.file)
 
 
-def _with_project_untrusted(spec: TurnSpec) -> tuple[TurnSpec, list[str]]:
-    """A trusted project's config starts programs outside the sandbox."""
-    if not spec.catalog.trusts_by_itself or spec.grant.sandbox == "read-only":
-        return spec, []
-    if not (homes := spec.settings.untrusted_homes()):
+def _with_project_untrusted(
+    spec: TurnSpec, origin: Path, worktree: tuple[Path, Path] | None
+) -> tuple[TurnSpec, list[str]]:
+    home = legacy.would_trust_unasked(spec.capabilities, spec.settings)
+    if home is None or spec.grant.sandbox == "read-only":
         return spec, []
     warning = (
-        f"This Codex would trust {homes[0]} unasked, so the project runs as untrusted, without its AGENTS.md. "
+        f"This Codex would trust {home} unasked, so the project runs as untrusted, without its AGENTS.md. "
         "Trust it in `codex`, or upgrade Codex."
     )
-    return replace(spec, distrusted=(*spec.settings.project_folders, project.main_checkout(spec.cwd))), [warning]
+    folders = legacy.folders_that_carry_trust(origin)
+    return replace(spec, distrusted=(*folders, *(access.moved(folder, worktree) for folder in folders))), [warning]
 
 
 def _wishes(
-    ask: Ask, origin: Path, default: Wish[Sandbox], settings: Settings, continued: Continued | None, images: list[Path]
+    ask: Ask, origin: Path, persona: Persona, inherited: Sandbox | None, settings: Settings, continued: Continued | None
 ) -> access.Wishes:
     staged: Sandbox | None = ask.stage and ("read-only" if ask.stage == "review" else "workspace-write")
     if staged and ask.sandbox and wider(ask.sandbox, staged):
@@ -113,14 +127,14 @@ def _wishes(
         folders = [Wish(paths.existing_folder(name, "addDirs", origin), explicit=True) for name in ask.add_dirs]
     else:
         # A folder that has since become a link was never granted.
-        kept = (Path(name) for name in (continued.folders if continued else ()) if os.path.isdir(name))
-        folders = [Wish(folder) for folder in kept if paths.real(folder) == folder]
+        earlier = (Path(name) for name in (continued.folders if continued else ()) if os.path.isdir(name))
+        folders = [Wish(folder) for folder in earlier if paths.real(folder) == folder]
     network: Wish[bool | None] = Wish(continued.network if continued else settings.default_network)
+    search: Wish[str | None] = Wish(persona.web_search)
     return access.Wishes(
         cwd=origin,
-        sandbox=Wish(asked, explicit=True) if asked else default,
+        sandbox=Wish(asked, explicit=True) if asked else Wish(persona.sandbox_mode or inherited),
         network=network if ask.network is None else Wish(ask.network, explicit=True),
-        folders=folders,
-        reads=images,
-        web_search=bool(ask.web_search),
+        folders=tuple(folders),
+        web_search=search if ask.web_search is None else Wish("live" if ask.web_search else "disabled", explicit=True),
     )

@@ -53,7 +53,7 @@ def blockage(plan: Plan, turn: TurnOutcome, refusals: list[Refusal]) -> Problem 
     if reason := _obstacle(plan, hindering, folders):
         return Problem("sandbox", _MESSAGE, f"No follow-up can write there: {reason}. Make that change yourself.")
     wider: dict[str, object] = {}
-    if plan.spec.grant.sandbox == "read-only":
+    if plan.spec.grant.sandbox == "read-only" or plan.follows_config:
         wider["sandbox"] = "workspace-write"
     if folders:
         wider["addDirs"] = [str(folder) for folder in (*plan.folders, *folders)]

@@ -2,6 +2,7 @@
 
 import json
 
+from ask_codex.codex.events import InForce
 from ask_codex.codex.outcome import TurnOutcome
 from ask_codex.codex.refusals import Refusal
 from ask_codex.model.errors import Problem, go_on
@@ -82,9 +83,8 @@ def _receipt(plan: Plan, turn: TurnOutcome, changes: Changes) -> Result:
     before = opening(plan)
     commands = evidence.notable_commands(turn, changes)
     usage, session_usage = _tokens(plan, turn)
-    result = before.but(
+    result = _as_recorded(before, turn.in_force).but(
         session_id=turn.session_id or before.session_id,
-        model=(turn.in_force and turn.in_force.model) or before.model,
         answer=turn.answer,
         refused=list(dict.fromkeys(refusal.text for refusal in _refusals(plan, turn)))[:MAX_LISTED],
         commands=commands,
@@ -101,6 +101,14 @@ def _receipt(plan: Plan, turn: TurnOutcome, changes: Changes) -> Result:
     files = [change.entry.model_copy(update={"by_patch": change.path in turn.patched}) for change in changes.files]
     inherited = plan.continued.warnings if plan.continued and turn.session_id else ()
     return result.with_files(files).with_warnings(*_cut_off(turn), *inherited, *changes.warnings, *turn.warnings)
+
+
+def _as_recorded(result: Result, in_force: InForce | None) -> Result:
+    if in_force is None:
+        return result
+    result = result.but(model=in_force.model or result.model, reasoning_effort=in_force.effort)
+    allowed = in_force.permissions
+    return result.but(sandbox=allowed.sandbox, network=allowed.network) if allowed else result
 
 
 def _cut_off(turn: TurnOutcome) -> list[str]:
@@ -133,6 +141,7 @@ def session_note(plan: Plan, turn: TurnOutcome) -> SessionNote:
         sandbox=grant.sandbox,
         model=(turn.in_force and turn.in_force.model) or plan.spec.model or plan.spec.settings.model,
         effort=plan.spec.effort,
+        follows_config=plan.follows_config,
         network=grant.network and grant.sandbox != "danger-full-access",
         folders=[str(folder) for folder in plan.folders],
         worktree=plan.worktree,

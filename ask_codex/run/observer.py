@@ -44,7 +44,7 @@ class Observer:
         """Tell the other runs where this one writes, and learn of those that write there too."""
         recorder = self._recorder
         if self._grant.sandbox == "workspace-write":
-            self.placeholders = missing_guarded((self._cwd, *self._grant.folders))
+            self.placeholders = missing_guarded(self._grant.folders)
         with recorder.tolerantly():
             recorder.ticket.announce(self._cwd, self._watched, self.placeholders)
             if others := self._watched and queue.overlapping(recorder.ticket, self._watched):

@@ -3,13 +3,15 @@
 import time
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from ask_codex.codex import events, hooks
+from ask_codex.codex import events, hooks, legacy
 from ask_codex.codex.outcome import TurnOutcome
+from ask_codex.codex.spec import TurnSpec
 from ask_codex.codex.turn import run_turn
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Result
@@ -22,6 +24,7 @@ from ask_codex.run.observer import Observer
 from ask_codex.run.recorder import Recorder
 from ask_codex.store import kept, queue
 from ask_codex.system import paths
+from ask_codex.workspace import filters
 
 CANCEL = "cancel"
 _TICK_SECONDS = 0.05
@@ -91,13 +94,17 @@ class Runner:
                 if halt.reason:
                     return TurnOutcome(problem=halt.reason)
                 self._observer.announce()
-                spec = replace(self._plan.spec, placeholders=tuple(self._observer.placeholders))
-                if spec.hooks and hooks.may_exist(spec.settings):
+                spec = self._guarded(self._plan.spec)
+                if spec.hooks and hooks.may_exist(spec.settings, spec.trusted_hooks):
                     beside.start_soon(self._check_hooks)
                 turn = await run_turn(spec, self._on_event, halt=halt, reapers=self._reapers, before_prompt=self._look)
             except Problem as problem:
                 turn = TurnOutcome(problem=problem)
         return turn
+
+    def _guarded(self, spec: TurnSpec) -> TurnSpec:
+        guard = filters.guard(spec.cwd, submodules_too=legacy.runs_git_in_submodules(spec.capabilities))
+        return replace(spec, placeholders=tuple(self._observer.placeholders), git_guard=guard)
 
     async def _wait_in_line(self) -> None:
         recorder = self._recorder
@@ -123,14 +130,14 @@ class Runner:
         self._left_out = await run_sync(kept.enter, *arguments)
         self._has_worktree = True
         self._recorder.update(self._recorder.result.but(worktree="kept"), plan.worktree)
-        for folder in (plan.spec.cwd, *plan.spec.grant.folders):
-            if paths.inside(paths.real(folder), kept.at(plan.worktree).tree):
+        for folder in (plan.spec.cwd, *map(Path, plan.spec.grant.folders)):
+            if paths.inside(paths.real(folder), kept.at(plan.worktree).tree) and not folder.exists():
                 folder.mkdir(parents=True, exist_ok=True)
 
     async def _check_hooks(self) -> None:
         spec = self._plan.spec
         self._hook_warnings = await run_sync(
-            hooks.warnings, spec.binary, spec.settings, self._plan.origin, dict(spec.trusted_hooks)
+            hooks.warnings, spec.binary, spec.settings, self._plan.origin, spec.trusted_hooks
         )
 
     async def _look(self) -> None:

@@ -8,24 +8,23 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from ask_codex.codex import binary, catalog, configuration, failures, hooks, personas
+from ask_codex.codex import binary, capabilities, health, hooks, inquiry, personas
 from ask_codex.codex.binary import Binary
-from ask_codex.codex.command import overrides
-from ask_codex.codex.configuration import command_of, starts_us
+from ask_codex.codex.configuration import CodexSettings
+from ask_codex.codex.entries import command_of, starts_us
 from ask_codex.model.base import Model
 from ask_codex.model.errors import Problem
 from ask_codex.model.loose import table
+from ask_codex.model.sandbox import SANDBOXES
 from ask_codex.model.settings import Settings
-from ask_codex.model.text import encodable, one_line, some
+from ask_codex.model.text import encodable, some
 from ask_codex.plan import config
 from ask_codex.setup.install.clients import CLIENTS, NAME
-from ask_codex.system import paths, platform
-from ask_codex.system.helper import capture, on_path
+from ask_codex.system import paths
+from ask_codex.system.helper import on_path
 
 Severity = Literal["ok", "note", "warning", "fault"]
 Findings = Iterator[tuple[Severity, str, str]]  # with the message and the fix
-
-_SECONDS = 10
 
 
 class Diagnosis(Model):
@@ -37,13 +36,15 @@ class Diagnosis(Model):
 
 def examine(cwd: Path) -> list[Diagnosis]:
     steps: list[tuple[str, Callable[[], Findings]]] = [("codex", _codex)]
+    theirs = CodexSettings()
     try:
         program = binary.find()
-        theirs = configuration.load(program, cwd)
+        theirs = inquiry.load(program, cwd)
         steps += [
-            ("capabilities", partial(_capabilities, program)),
+            ("capabilities", partial(_capabilities, program, theirs)),
             ("sign-in", partial(_sign_in, program, theirs)),
             ("sandbox", partial(_sandbox, program)),
+            ("requirements", partial(_requirements, theirs)),
             ("hooks", partial(_hooks, program, theirs, cwd)),
         ]
     except Problem as problem:
@@ -51,9 +52,10 @@ def examine(cwd: Path) -> list[Diagnosis]:
             steps.append(("codex config", partial(_failed, problem)))
     steps += [("git", _git), ("store", _store)]
     steps += [("settings", partial(_settings_file, file, cwd)) for file in config.files(cwd) if os.path.lexists(file)]
-    steps += [("persona", partial(_persona, file)) for file in personas.files(cwd).values()]
+    roles = dict.fromkeys(personas.files(cwd, theirs.roles).values())
+    steps += [("persona", partial(_persona, file, str(file) in theirs.roles.values())) for file in roles]
     steps += [(f"client {name}", partial(_registration, name)) for name in CLIENTS]
-    for model in (Diagnosis, catalog.Catalog, Settings, personas.Persona, hooks.Hook):
+    for model in (Diagnosis, capabilities.Capabilities, Settings, personas.Persona, hooks.Hook):
         model.model_rebuild()
     with ThreadPoolExecutor(8) as pool:
         return [check for checks in pool.map(lambda step: _run(*step), steps) for check in checks]
@@ -78,7 +80,7 @@ def _failed(problem: Problem) -> Findings:
 
 def _codex() -> Findings:
     program = binary.find()
-    offers = catalog.load(program)
+    offers = capabilities.load(program)
     offers.require_recent()
     if offers.version:
         yield "ok", f"{offers.version} at {program.path} (from {program.origin})", ""
@@ -86,8 +88,8 @@ def _codex() -> Findings:
         yield "fault", f"{program.path} does not say which Codex it is.", binary.INSTALL
 
 
-def _capabilities(program: Binary) -> Findings:
-    offers = catalog.load(program)
+def _capabilities(program: Binary, theirs: CodexSettings) -> Findings:
+    offers = capabilities.load(program)
     usage = offers.exec_words
     has = {
         "follow-ups": "resume" in usage,
@@ -96,52 +98,45 @@ def _capabilities(program: Binary) -> Findings:
         "structured output": "--output-schema" in usage,
         "images": "--image" in usage,
         "hooks": "hooks" in offers.features,
-        "model catalog": bool(offers.models),
+        "model catalog": bool(theirs.catalog.models),
     }
     if any(has.values()):
         yield "ok", ", ".join(name for name in has if has[name]), ""
     if not all(has.values()):
-        yield "warning", f"This Codex lacks: {', '.join(name for name in has if not has[name])}.", catalog.UPGRADE
+        yield "warning", f"This Codex lacks: {', '.join(name for name in has if not has[name])}.", capabilities.UPGRADE
 
 
-def _sign_in(program: Binary, theirs: configuration.CodexSettings) -> Findings:
-    env, name = program.environment(), theirs.text("model_provider") or "openai"
-    provider = table(theirs.effective, "model_providers", name)
-    if (variable := provider.get("env_key")) and not env.get(str(variable)):
-        # People do paste the key itself where its variable's name belongs.
-        shown = variable if str(variable).isidentifier() and str(variable).isupper() else "its env_key"
-        yield "fault", f"The provider {name} needs the variable {shown}, which is not set.", "Export it."
-    elif name != "openai" and not provider.get("requires_openai_auth"):
-        yield "ok", f"the custom provider {name}", ""
-    elif env.get("CODEX_API_KEY"):
-        yield "ok", "an API key in CODEX_API_KEY", ""
-    elif (status := capture([program.path, "login", "status"], seconds=_SECONDS, env=env)).code == 0:
-        yield "ok", "a ChatGPT account" if b"ChatGPT" in status.out + status.err else "a stored credential", ""
-    elif env.get("OPENAI_API_KEY"):
-        yield "ok", "an API key in OPENAI_API_KEY", "If Codex answers 401, export it as CODEX_API_KEY."
-    else:
-        yield "fault", "Codex is not signed in.", "Run `codex login`, or export CODEX_API_KEY."
+def _sign_in(program: Binary, theirs: CodexSettings) -> Findings:
+    yield "ok", health.sign_in(program, theirs.provider), ""
 
 
 def _sandbox(program: Binary) -> Findings:
-    argv = [program.path, "sandbox", *overrides({"default_permissions": ":read-only"}), "--", "true"]
-    done = capture(argv, seconds=_SECONDS, env=program.environment())
-    if done.code:
-        said = done.err.decode(errors="replace").partition("Stack backtrace:")[0].strip().rpartition("\n")[2]
-        yield (
-            "fault",
-            f"The sandbox cannot start: {one_line(said, 200)}",
-            failures.of_sandbox(said, platform.current).fix,
-        )
+    health.require_sandbox(program)
+    yield "ok", "it starts", ""
+
+
+def _requirements(theirs: CodexSettings) -> Findings:
+    required = theirs.requirements
+    limits = [f"only {', '.join(required.modes)}"] if required.modes != list(SANDBOXES) else []
+    if required.profiles is not None:
+        limits.append(f"only the profiles {', '.join(required.profiles)}")
+    if theirs.pinned:
+        limits.append(f"always the profile {theirs.pinned.name}")
+    if required.denied:
+        limits.append(f"no reading of {some(required.denied)}")
+    if limits:
+        yield "note", f"an administrator allows {'; '.join(limits)}", "Runs keep to that."
     else:
-        yield "ok", "it starts", ""
+        yield "ok", "none that bear on the sandbox", ""
 
 
-def _hooks(program: Binary, theirs: configuration.CodexSettings, cwd: Path) -> Findings:
+def _hooks(program: Binary, theirs: CodexSettings, cwd: Path) -> Findings:
     settings = config.own_or_default()
     if settings.hooks == "off":
         yield "note", "turned off by the hooks setting", "`ask-codex config set hooks on` turns them on."
-    elif hooks.may_exist(theirs) and (skipped := hooks.warnings(program, theirs, cwd, settings.trusted_hooks)):
+    elif hooks.may_exist(theirs, settings.trusted_hooks) and (
+        skipped := hooks.warnings(program, theirs, cwd, settings.trusted_hooks)
+    ):
         yield from (("warning", warning, "Trust it, or remove it.") for warning in skipped)
     else:
         yield "ok", "none would be skipped", ""
@@ -170,8 +165,8 @@ def _settings_file(file: Path, cwd: Path) -> Findings:
         yield "ok", str(file), ""
 
 
-def _persona(file: Path) -> Findings:
-    if ignored := personas.read(file).ignored_keys:
+def _persona(file: Path, is_declared: bool) -> Findings:
+    if ignored := personas.read(file, is_declared=is_declared).ignored_keys:
         yield "warning", f"{file}: ask-codex does not use {some(ignored)}.", "Check the spelling, or remove it."
     else:
         yield "ok", str(file), ""

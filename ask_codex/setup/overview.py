@@ -4,7 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ask_codex.codex import binary, catalog, personas
+from ask_codex.codex import binary, catalog, inquiry, personas
+from ask_codex.codex.configuration import CodexSettings
 from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
 from ask_codex.model.sandbox import SANDBOXES, wider
@@ -22,14 +23,18 @@ def status(cwd: Path) -> Json:
             for key, value in loaded.settings.model_dump(mode="json").items()
         }
     }
+    theirs = CodexSettings()
     try:
-        offers = catalog.load(binary.find())
+        theirs = inquiry.load(binary.find(), cwd)
+        offers = theirs.catalog
         found["models"] = {offer.slug: offer.efforts for offer in offers.listed}
         aliases = ("mini", "full", *loaded.settings.model_aliases)
         found["aliases"] = {alias: offers.resolve(alias, loaded.settings.model_aliases) for alias in aliases}
     except Problem as problem:
         loaded.warnings.append(f"{problem.message} {problem.fix}")
-    found["personas"] = {encodable(name): encodable(str(file)) for name, file in personas.files(cwd).items()}
+    found["personas"] = {
+        encodable(name): encodable(str(file)) for name, file in personas.files(cwd, theirs.roles).items()
+    }
     found["warnings"] = [*map(encodable, loaded.warnings)]
     return {key: value for key, value in found.items() if value}
 
@@ -58,22 +63,22 @@ class Question:
     current: str
 
 
-def _offers() -> catalog.Catalog:
+def _offers(cwd: Path) -> catalog.Catalog:
     """Settings can be chosen before Codex is installed."""
     with suppress(Problem):
-        return catalog.load(binary.find())
+        return inquiry.load(binary.find(), cwd).catalog
     return catalog.Catalog()
 
 
 def questions(cwd: Path) -> list[Question]:
-    settings, offers = config.load(cwd).settings, _offers()
+    settings, offers = config.load(cwd).settings, _offers(cwd)
     models = ["default", "mini", "full", *settings.model_aliases, *(offer.slug for offer in offers.listed)]
     efforts = [AUTOMATIC, "low", "medium", "high", *(effort for offer in offers.listed for effort in offer.efforts)]
-    sandboxes: list[str] = [sandbox for sandbox in SANDBOXES if not wider(sandbox, settings.max_sandbox)]
+    sandboxes = [*(sandbox for sandbox in SANDBOXES if not wider(sandbox, settings.max_sandbox)), AUTOMATIC]
     rows = (
         ("defaultModel", "Model", models, settings.default_model),
         ("defaultReasoning", "Reasoning effort", efforts, settings.default_reasoning or AUTOMATIC),
-        ("defaultSandbox", "Sandbox", sandboxes, settings.default_sandbox),
+        ("defaultSandbox", "Sandbox", sandboxes, settings.default_sandbox or AUTOMATIC),
     )
     return [Question(key, title, list(dict.fromkeys([*choices, now])), now) for key, title, choices, now in rows]
 
@@ -88,7 +93,7 @@ def save_answers(answers: Json, cwd: Path) -> list[str]:
                 "input", f"That is no choice for {question.key}.", f"Pick from {', '.join(question.choices)}."
             )
     changed = [question.key for question in asked if chosen[question.key] != question.current]
-    offers, effort = _offers(), chosen["defaultReasoning"]
+    offers, effort = _offers(cwd), chosen["defaultReasoning"]
     model = offers.resolve(chosen["defaultModel"], config.load(cwd).settings.model_aliases)
     if changed and model and (offer := offers.offer(model)) and effort not in (AUTOMATIC, "minimal", *offer.efforts):
         raise Problem("input", f"{model} has no reasoning effort {effort}.", f"Pick from {', '.join(offer.efforts)}.")

@@ -43,6 +43,10 @@ def prune(store: Store, keep_days: float, before_run: str) -> None:
         ):
             with suppress(OSError):
                 path.unlink()
+    for name in names_in(store.root / "cache"):
+        if _modified(store.root / "cache" / name) < time.time() - 86_400:
+            with suppress(OSError):
+                (store.root / "cache" / name).unlink()
     # What a killed process left half deleted.
     leftovers = [*store.root.glob(f"worktrees/*/{TRASH}*"), *store.root.glob("scratch/*")]
     for folder in leftovers:

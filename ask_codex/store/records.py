@@ -52,6 +52,7 @@ class SessionNote(Frozen):
     sandbox: Sandbox
     model: str | None = None
     effort: str | None = None
+    follows_config: bool = False
     network: bool = False
     folders: list[str] = []
     worktree: WorktreeRef | None = None

@@ -47,13 +47,13 @@ def _matches(rule: str, path: str) -> bool:
 
 
 def covers(rule: str | Path, path: str | Path) -> bool:
-    """Whether a path is, or lies below, a folder or a match of a pattern. Both are absolute, with no links on the way."""
+    """Whether a path is, or lies below, a folder or a match of a pattern. Both are real paths."""
     rule, path = str(rule), str(path)
     if _matches(rule, path):
         return True
     if not _matches(_folded(rule), _folded(path)):
         return False
-    shared = os.path.dirname(os.path.commonprefix([rule, path]))
+    shared = os.path.commonpath([rule, path])
     return _ignores_case(shared) or _ignores_case(os.path.dirname(path))
 
 

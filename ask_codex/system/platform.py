@@ -1,9 +1,18 @@
 """What differs between Linux and macOS. It is data, so that tests can run either platform's logic on the other."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from ask_codex.system.stop import ProcessTable
+
+_APPARMOR_REMEDY = (
+    "AppArmor keeps bubblewrap from using user namespaces, as it does on Ubuntu 24.04. Give it its profile: "
+    "`sudo apt install bubblewrap apparmor-profiles && sudo cp "
+    "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`."
+)
 
 
 @dataclass(frozen=True)
@@ -15,6 +24,16 @@ class Platform:
     ambiguous_refusal: str | None
     sandbox_program: str
     sandbox_remedy: str
+    apparmor_switch: str | None = None
+
+    def remedy_for(self, complaint: str) -> str:
+        """What to do about a sandbox that cannot start."""
+        is_restricted = False
+        with suppress(OSError):
+            is_restricted = bool(self.apparmor_switch) and Path(str(self.apparmor_switch)).read_text().strip() == "1"
+        if is_restricted or "RTM_NEWADDR" in complaint or "uid map: Permission denied" in complaint:
+            return _APPARMOR_REMEDY
+        return self.sandbox_remedy
 
 
 LINUX = Platform(
@@ -23,7 +42,8 @@ LINUX = Platform(
     sandbox_contains_processes=True,
     ambiguous_refusal=None,
     sandbox_program="bwrap",
-    sandbox_remedy="Allow unprivileged user namespaces on this machine (on Ubuntu, install the bubblewrap package).",
+    sandbox_remedy="Allow unprivileged user namespaces on this machine.",
+    apparmor_switch="/proc/sys/kernel/apparmor_restrict_unprivileged_userns",
 )
 MACOS = Platform(
     processes=ProcessTable(ps="/bin/ps", environment_flags="-axEww"),

@@ -89,6 +89,8 @@ def _changed(result: Result) -> str:
     if result.other_changed_files:
         files.append(f"{result.other_changed_files} more")
     was_compared = result.status != "running" and not (result.error and result.error.kind == "crash")
+    # A run that was stopped for too wide a sandbox may have written where nobody was watching.
+    was_compared &= not (result.status == "failed" and result.error and result.error.kind == "sandbox")
     if not files and was_compared and result.sandbox not in (None, "read-only"):
         return "nothing"
     return ", ".join(files)

@@ -59,11 +59,26 @@ def without_repository(cwd: Path, *arguments: str, stdin: bytes = b"") -> Output
 
 def in_repository(root: Path, *arguments: str) -> Output:
     """For commands that need the refs or the config, and read no file of the workspace."""
+    return _with_its_config(root, arguments, {"GIT_DIR": str(project.git_dirs(root)[0])})
+
+
+def as_found_from(folder: Path, *arguments: str) -> Output:
+    """The same, in whichever repository git itself finds from a folder."""
+    return _with_its_config(folder, arguments, {})
+
+
+def _with_its_config(cwd: Path, arguments: Iterable[str], where: Mapping[str, str]) -> Output:
     env = {key: value for key, value in os.environ.items() if not key.startswith("GIT_") or "_CONFIG_" in key}
     # With no protocol allowed, a partial clone cannot fetch through a program that its config names.
-    env |= {"GIT_DIR": str(project.git_dirs(root)[0]), "GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
-    with _start(("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=", *arguments), root, env) as git:
+    env |= {**where, "GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
+    with _start(("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=", *arguments), cwd, env) as git:
         return git.finish()
+
+
+def is_installed() -> bool:
+    with suppress(Problem):
+        return bool(_program())
+    return False
 
 
 def commit_id(root: Path, name: str) -> str | None:

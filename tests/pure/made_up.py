@@ -7,9 +7,9 @@ from pathlib import Path
 from ask_codex.codex import events
 from ask_codex.codex.account import Account
 from ask_codex.codex.binary import Binary
-from ask_codex.codex.catalog import Catalog
+from ask_codex.codex.capabilities import Capabilities
 from ask_codex.codex.configuration import CodexSettings
-from ask_codex.codex.permissions import Grant, Permissions
+from ask_codex.codex.permissions import Permissions
 from ask_codex.codex.spec import New, TurnSpec
 from ask_codex.model.result import ChangedFile
 from ask_codex.model.settings import Settings
@@ -24,15 +24,17 @@ SESSION = "01a2d764-389b-7e72-af2b-d33d803f137e"
 
 
 def bounds(codex=None, **fields):
-    settings = CodexSettings(codex or {}, codex or {}, [], False, [])
+    settings = codex or CodexSettings()
     protected = Protected("/me/state", "/me/.codex", ("/me/config/settings.json",))
     return replace(Bounds("danger-full-access", settings, None, protected, Path("/me/state/runs")), **fields)
 
 
 def plan(sandbox="workspace-write", start=None, **fields):
     limits = fields.pop("bounds", bounds())
-    grant = Grant(sandbox, limits.records)
-    spec = TurnSpec(Binary("codex", ""), Catalog(), limits.codex, "run", CWD, CWD, grant, start or New(), "task", 10)
+    grant = Permissions.of_mode(sandbox, CWD)
+    spec = TurnSpec(
+        Binary("codex", ""), Capabilities(), limits.codex, "run", CWD, CWD, grant, start or New(), "task", 10
+    )
     return Plan(spec, Settings(), limits, "task", CWD, **fields)
 
 
@@ -57,8 +59,7 @@ def refused_patch(path):
 def turn(*steps, answer="done", sandbox="workspace-write", platform=LINUX, **fields):
     account = Account(str(CWD), platform)
     account.streamed(events.SessionStarted(SESSION), 0)
-    guarded = [f"{CWD}/.codex"]
-    account.recorded(events.InForce(permissions=Permissions(sandbox=sandbox, writable=[str(CWD)], read_only=guarded)))
+    account.recorded(events.InForce(permissions=Permissions.of_mode(sandbox, CWD)))
     for event in (event for step in steps for event in step):
         account.streamed(event, 0)
         account.recorded(event)

@@ -1,5 +1,7 @@
 """The verdict and the receipt, from made-up events."""
 
+from dataclasses import replace
+
 import pytest
 
 from ask_codex.codex import events, failures
@@ -175,3 +177,11 @@ def test_an_api_error_names_its_true_cause(said, kind, cause):
     problem = failures.of_turn(said, Catalog(), None)
     assert problem.kind == kind and cause in problem.message.partition(":")[0]
     assert ("codex login" in problem.fix) == ("401" in said)
+
+
+def test_apparmor_is_named_where_it_is_what_stops_the_sandbox(tmp_path):
+    ubuntu = replace(LINUX, apparmor_switch=str(tmp_path / "switch"))
+    assert "AppArmor" not in failures.of_sandbox("bwrap: No permissions", ubuntu).fix
+    assert "AppArmor" in failures.of_sandbox("bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted", ubuntu).fix
+    (tmp_path / "switch").write_text("1\n")
+    assert "bwrap-userns-restrict" in failures.of_sandbox("bwrap: No permissions", ubuntu).fix

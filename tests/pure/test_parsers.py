@@ -8,7 +8,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ask_codex.codex import command, history, reviews, rollout, sessions, stream, transcript
+from ask_codex.codex import history, overrides, reviews, rollout, sessions, stream, transcript
 from ask_codex.codex.account import Account
 from ask_codex.codex.stream import unwrap
 from ask_codex.model.text import ending_of, one_line
@@ -116,7 +116,7 @@ def test_a_wrapped_command_is_unwrapped_exactly(script):
 
 @given(st.recursive(st.text() | st.booleans(), lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner)))
 def test_text_stays_text_in_toml(value):
-    assert tomllib.loads(f"key={command.toml(value)}") == {"key": value}
+    assert tomllib.loads(f"key={overrides.toml(value)}") == {"key": value}
 
 
 @given(st.text(), st.integers(2, 50))

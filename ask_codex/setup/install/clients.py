@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ask_codex.codex import binary, configuration, rpc
-from ask_codex.codex.command import toml
+from ask_codex.codex import binary, inquiry, rpc
 from ask_codex.codex.home import codex_home
+from ask_codex.codex.overrides import toml
 from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
 from ask_codex.model.loose import listed, merged, table
@@ -28,19 +28,12 @@ _SETTING_VARIABLES = (
 )
 
 
-def _codex_config() -> Json:
-    with suppress(Problem):
-        return configuration.load(binary.find(), Path("/")).user
-    return configuration.read_toml(codex_home() / "config.toml")
-
-
 def _key_variables() -> list[str]:
     """The names of the variables that hold Codex's credentials."""
     names = ["OPENAI_API_KEY", "CODEX_API_KEY"]
     with suppress(Problem):
-        for provider in map(table, table(_codex_config(), "model_providers").values()):
-            names += [provider.get("env_key", ""), *table(provider, "env_http_headers").values()]
-    return [name for name in dict.fromkeys(map(str, names)) if name.isidentifier()]
+        names += inquiry.load(binary.find(), Path("/")).key_variables
+    return list(dict.fromkeys(names))
 
 
 class Client(ABC):
@@ -97,7 +90,7 @@ class Codex(Client):
         return codex_home() / "skills"
 
     def entries(self) -> Json:
-        return table(_codex_config(), "mcp_servers")
+        return inquiry.users_servers(binary.find()) if self.program() and self.file().exists() else {}
 
     def wanted(self, command: list[str], existing: Json) -> Json:
         # Without `required`, a slow start misses the first turn; without the approval, `codex exec` refuses the call.

@@ -1,0 +1,215 @@
+"""Asking Codex for its effective configuration, the administrator's requirements and its models.
+
+The answers hold secrets, such as a server's environment. Only what `CodexSettings` has a field for leaves this file.
+"""
+
+import glob
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from ask_codex.codex import extra_args, profiles, requirements, rpc, servers
+from ask_codex.codex.binary import Binary
+from ask_codex.codex.catalog import Catalog, Offer
+from ask_codex.codex.configuration import CodexSettings, Pinned, Provider
+from ask_codex.codex.extra_args import ExtraArgs
+from ask_codex.codex.home import SYSTEM, codex_home, read_toml
+from ask_codex.codex.overrides import overrides
+from ask_codex.model.base import Json
+from ask_codex.model.errors import Problem
+from ask_codex.model.loose import listed, merged, table, text_at, without_nulls
+from ask_codex.model.sandbox import SANDBOXES
+from ask_codex.system import disk, project
+from ask_codex.system.cache import Cache, stamp_of
+
+# Layers from a company's servers, and the catalog from OpenAI's, change with no file to show it.
+_FRESH_SECONDS = 600
+_PROJECT_FILES = ("config.toml", "hooks.json", "rules")
+_MDM_FILES = ("/Library/Managed Preferences/com.openai.codex.plist", "~/Library/Preferences/com.openai.codex.plist")
+_ABOVE_THE_PROFILE = ("project", "sessionFlags", "legacyManagedConfigTomlFromFile", "legacyManagedConfigTomlFromMdm")
+
+_cache = Cache(CodexSettings, _FRESH_SECONDS)
+
+
+@dataclass(frozen=True)
+class _Layer:
+    kind: str
+    source: str
+    home: str
+    config: Json
+    is_enabled: bool = True
+
+
+@dataclass(frozen=True)
+class _View:
+    config: Json
+    layers: list[_Layer]  # the weakest first
+
+    @property
+    def loaded(self) -> list[_Layer]:
+        return [layer for layer in self.layers if layer.is_enabled]
+
+
+def load(binary: Binary, cwd: Path) -> CodexSettings:
+    extra = extra_args.read()
+    key = json.dumps([binary.path, str(cwd), str(codex_home()), extra.words, os.environ.get("TMPDIR")])
+    return _cache.get(key, lambda known: _stamps(binary, cwd, extra, known), lambda: _ask(binary, cwd, extra))
+
+
+def _stamps(binary: Binary, cwd: Path, extra: ExtraArgs, known: CodexSettings | None) -> list[str]:
+    home = codex_home()
+    names = ("config.toml", "managed_config.toml", "requirements.toml")
+    files = [binary.path, *(f"{folder}/{name}" for folder in (SYSTEM, home) for name in names), f"{home}/auth.json"]
+    files += [*map(os.path.expanduser, _MDM_FILES), f"{home}/{extra.profile}.config.toml"]
+    files += [f"{folder}/.codex/{name}" for folder in (cwd, *cwd.parents) for name in _PROJECT_FILES]
+    remote = " ".join(stamp_of(home / name) for name in sorted(disk.names_in(home)) if name.startswith("cloud"))
+    plugins = glob.glob(f"{glob.escape(str(home))}/plugins/cache/*/*/*/.mcp.json")
+    stamps = [*map(stamp_of, files), remote, " ".join(map(stamp_of, sorted(plugins))), str(project.main_checkout(cwd))]
+    return [*stamps, str(project.repository_root(cwd)), *map(stamp_of, known.more_files if known else ())]
+
+
+def _ask(binary: Binary, cwd: Path, extra: ExtraArgs) -> CodexSettings:
+    profile = _profile_layer(extra)
+    catalog = {key: value for key, value in (profile.config if profile else {}).items() if key == "model_catalog_json"}
+    with rpc.connect(binary, cwd=cwd, flags=[*overrides(catalog), *extra.config_words, "--disable=plugins"]) as server:
+        effective = _view(server, {"cwd": str(cwd)}, extra, profile)
+        own = _view(server, {}, extra, profile)
+        offered = list(server.each("model/list", {"includeHidden": True}))
+        required = table(server.ask("configRequirements/read"), "requirements")
+        allowed = {
+            text_at(one, "id"): one.get("allowed") for one in server.each("permissionProfile/list", {"cwd": str(cwd)})
+        }
+    config = effective.config
+    found = servers.of(binary, cwd, extra, own.config, config)
+    limits = requirements.of(binary, cwd, extra, required, allowed, found)
+    managed = merged(*(layer.config for layer in effective.loaded if layer.kind.startswith("legacyManaged")))
+    return CodexSettings(
+        own=_selected(own, limits.profiles is not None),
+        effective=_selected(effective, limits.profiles is not None),
+        pinned=_pinned(config, managed),
+        has_managed_options="sandbox_workspace_write" in managed,
+        requirements=limits,
+        catalog=Catalog(models=[_offer(entry) for entry in offered]),
+        model=text_at(config, "model") or None,
+        review_model=text_at(config, "review_model") or None,
+        effort=text_at(config, "model_reasoning_effort") or None,
+        instructions=text_at(config, "developer_instructions") or None,
+        sets_summary="model_reasoning_summary" in config,
+        provider=_provider(config),
+        key_variables=_key_variables(own.config),
+        servers=found,
+        roles={name: file for name, role in table(config, "agents").items() if (file := text_at(role, "config_file"))},
+        declares_hooks=bool(required.get("hooks")) or any(_declares_hooks(layer) for layer in effective.loaded),
+        plugins=list(table(config, "plugins")),
+        homes=[layer.home for layer in effective.loaded if layer.home],
+        untrusted_homes=[layer.home for layer in effective.layers if not layer.is_enabled and _has_files(layer.home)],
+        is_distrusted=_trust_level(own.config, cwd) == "untrusted",
+        more_files=_more_files(config, cwd),
+    )
+
+
+def _profile_layer(extra: ExtraArgs) -> _Layer | None:
+    """Codex's app-server takes no profile, so this one file is read here."""
+    if not extra.profile:
+        return None
+    file = codex_home() / f"{extra.profile}.config.toml"
+    if not file.exists():
+        message = f"CODEX_EXTRA_ARGS names the profile {extra.profile}, but {file} does not exist."
+        raise Problem("config", message, "Correct the name; Codex would ignore it silently.")
+    return _Layer("profile", str(file), "", read_toml(file))
+
+
+def _view(server: rpc.AppServer, where: Json, extra: ExtraArgs, profile: _Layer | None) -> _View:
+    answer = server.ask("config/read", where | {"includeLayers": True})
+    if not isinstance(answer.get("config"), dict) or not answer.get("layers"):
+        raise Problem("config", "Codex's account of its configuration cannot be read.", "Upgrade ask-codex.")
+    layers = [_layer(entry) for entry in reversed(answer["layers"])]
+    if not profile and not extra.ignores_user_config:
+        return _View(without_nulls(answer["config"]), layers)
+    below = [layer for layer in layers if layer.kind not in _ABOVE_THE_PROFILE]
+    below = [layer for layer in below if layer.kind != "user" or not extra.ignores_user_config]
+    layers = [*below, *filter(None, [profile]), *(layer for layer in layers if layer.kind in _ABOVE_THE_PROFILE)]
+    return _View(merged(*(layer.config for layer in layers if layer.is_enabled)), layers)
+
+
+def _layer(entry: Json) -> _Layer:
+    origin = table(entry, "name")
+    kind, folder, file = (text_at(origin, key) for key in ("type", "dotCodexFolder", "file"))
+    home = folder or (os.path.dirname(file) if kind in ("system", "user") else "")
+    source = file or (f"{folder}/config.toml" if folder else "Codex's managed configuration")
+    return _Layer(kind, source, home, table(entry, "config"), not entry.get("disabledReason"))
+
+
+def _selected(view: _View, is_overruled: bool) -> profiles.Profile:
+    """The strongest layer that names a profile or a mode decides. Where profiles are required, only a mode is kept."""
+    for layer in reversed(view.loaded):
+        if (name := text_at(layer.config, "default_permissions")) and not is_overruled:
+            return profiles.named(table(view.config, "permissions"), name, layer.source)
+        if (mode := layer.config.get("sandbox_mode")) in SANDBOXES:
+            return profiles.of_mode(view.config, mode, layer.source)
+    return profiles.of_mode(view.config, "workspace-write", None)
+
+
+def _pinned(config: Json, managed: Json) -> Pinned | None:
+    if not (name := text_at(managed, "default_permissions")):
+        return None
+    return Pinned(
+        name=name, definitions=table(config, "permissions"), managed_definitions=table(managed, "permissions")
+    )
+
+
+def _offer(entry: Json) -> Offer:
+    return Offer(
+        slug=text_at(entry, "model"),
+        efforts=[text_at(level, "reasoningEffort") for level in listed(entry.get("supportedReasoningEfforts"))],
+        hidden=entry.get("hidden") is True,
+        is_default=entry.get("isDefault") is True,
+    )
+
+
+def _is_variable(name: object) -> bool:
+    """People do paste the key itself where its variable's name belongs."""
+    return isinstance(name, str) and name.isidentifier() and (name.isupper() or name in os.environ)
+
+
+def _provider(config: Json) -> Provider:
+    name = text_at(config, "model_provider") or "openai"
+    entry = table(config, "model_providers", name)
+    variable = entry.get("env_key")
+    return Provider(
+        name=name,
+        needs_openai_login=name == "openai" or entry.get("requires_openai_auth") is True,
+        key_variable=variable if variable is None or _is_variable(variable) else "that its env_key names",
+    )
+
+
+def _key_variables(config: Json) -> list[str]:
+    entries = [table(entry) for entry in table(config, "model_providers").values()]
+    names = [name for entry in entries for name in (entry.get("env_key"), *table(entry, "env_http_headers").values())]
+    return [str(name) for name in names if _is_variable(name)]
+
+
+def _declares_hooks(layer: _Layer) -> bool:
+    return bool(set(table(layer.config, "hooks")) - {"state"})
+
+
+def _has_files(home: str) -> bool:
+    return any(os.path.lexists(f"{home}/{name}") for name in _PROJECT_FILES)
+
+
+def _trust_level(config: Json, cwd: Path) -> str | None:
+    places = [*reversed(project.folders_down_to(cwd)), project.main_checkout(cwd)]
+    return next(filter(None, (text_at(table(config, "projects", str(one)), "trust_level") for one in places)), None)
+
+
+def _more_files(config: Json, cwd: Path) -> list[str]:
+    markers = [marker for marker in listed(config.get("project_root_markers")) if marker != ".git"]
+    files = [f"{folder}/{marker}" for folder in (cwd, *cwd.parents) for marker in markers]
+    return [*files, *filter(None, [text_at(config, "model_catalog_json")])]
+
+
+def users_servers(binary: Binary) -> Json:
+    """The MCP entries in the user's own file, whole, for `install` to mend. They are never kept."""
+    layers = map(_layer, listed(rpc.ask(binary, "config/read", {"includeLayers": True}).get("layers")))
+    return next((table(layer.config, "mcp_servers") for layer in layers if layer.kind == "user"), {})
