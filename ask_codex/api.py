@@ -108,8 +108,10 @@ def warm_up() -> None:
 
 
 def list_runs(cwd: str | None, limit: int | None = None) -> list[Json]:
+    from ask_codex.run import stored
     from ask_codex.store import listing
 
+    stored.recover()
     return listing.recent(paths.existing_folder(cwd), listing.RECENT if limit is None else limit)
 
 
@@ -117,6 +119,7 @@ def show_run(run_id: str) -> Result:
     from ask_codex.run import stored
     from ask_codex.store import records
 
+    stored.recover()
     return stored.result_of(records.find(run_id))
 
 
@@ -124,17 +127,22 @@ def read_part(run_id: str, part: Part, offset: int, size: int, unstored: Result 
     from ask_codex.run import stored
     from ask_codex.store import records
 
+    stored.recover()
     return stored.page(records.find(run_id), part, offset, size, unstored)
 
 
-def settle(query: RunQuery, caller: Caller) -> Result:
-    """Apply or discard a run's worktree."""
+def act(query: RunQuery, caller: Caller) -> Result:
+    """Apply, undo, sync or discard a run's work."""
     from ask_codex.codex import as_client
-    from ask_codex.store import kept, records
+    from ask_codex.run import stored
+    from ask_codex.store import actions, records
 
+    if query.paths and query.action not in ("apply", "undo"):
+        raise Problem("input", f"`paths` cannot go with {query.action}.", "Leave `paths` out.")
+    stored.recover()
     allowed = as_client.permissions(caller)
     run = records.find(query.run_ids[0])
-    return kept.settle(run, query.action, allowed.may_write if allowed else lambda _: True)
+    return actions.act(run, query.action, query.paths or [], allowed.may_write if allowed else lambda _: True)
 
 
 def sessions(query: SessionQuery) -> Json:

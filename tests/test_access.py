@@ -212,11 +212,15 @@ class TestCodexAsTheCaller:
 
     def test_a_read_only_caller_cannot_write_through_us(self, world, model):
         model.on("inner", shell("touch made"), say("done"))
+        model.on("edit", shell("rm b.txt"), say("done"))
         worktree = world.json("run", "inner", "--worktree")["runId"]
+        in_place = world.json("run", "edit")["runId"]
         assert self.delegate(world, "-s", "read-only", prompt="inner")["status"] == "blocked"
         for request in (
             {"prompt": "inner", "stage": "apply"},
             {"tool": "CodexRun", "runId": worktree, "action": "apply"},
+            {"tool": "CodexRun", "runId": worktree, "action": "sync"},
+            {"tool": "CodexRun", "runId": in_place, "action": "undo"},
         ):
             assert self.delegate(world, "-s", "read-only", **request)["error"]["kind"] == "sandbox"
         assert not (world.repo / "made").exists()

@@ -101,6 +101,7 @@ async def test_ignored_files_show_when_patched_or_when_cwd_is_ignored(world, cha
     undone = [patch("*** Update File: b.txt\n@@\n-bee\n+b"), patch("*** Update File: b.txt\n@@\n-b\n+bee")]
     undone += [patch("*** Add File: brief\n+1"), patch("*** Delete File: brief")]
     assert await changed(patch("*** Add File: .env\n+K=1"), *undone) == {".env": ("add", None, None)}
+    assert await changed(patch("*** Add File: scratch/y\n+1")) == {"scratch/y": ("add", None, None)}
     assert await changed("echo y >> x", cwd="scratch") == {"x": ("update", 1, 0)}
     assert await changed("sed -i /old/d .gitignore") == {".gitignore": ("update", 0, 1)}
 
@@ -177,3 +178,45 @@ def test_our_git_runs_no_program_that_a_repository_names(world, model):
     assert not (world.outside / "sprung").exists()
     world.git("status", cwd=world.repo / "sub")
     assert (world.outside / "sprung").exists(), "a plain git would have sprung it"
+
+
+@pytest.mark.parametrize("conversion", ["text=auto", "autocrlf", "lfs", "same size"])
+async def test_one_line_of_a_converted_file_is_one_line_and_is_undone_exactly(world, changed, conversion):
+    text = b"".join(b"line %d\r\n" % number for number in range(200)) + b"last\n"
+    attributes = {"text=auto": "* text=auto", "autocrlf": ""}.get(conversion, "f filter=lfs")
+    if conversion == "autocrlf":
+        world.git("config", "core.autocrlf", "true")
+    elif conversion == "lfs":
+        world.git("lfs", "install", "--local")
+    elif conversion == "same size":
+        world.git("config", "filter.lfs.clean", "tr a-z A-Z")
+    world.commit({".gitattributes": attributes, "f": text})
+    os.utime(world.repo / "f", (1, 1))
+    world.git("status")
+    for _ in range(2):
+        assert await changed("sed -i 's/line 7\\b/seven/' f") == {"f": ("update", 1, 1)}
+        world.cli("undo", changed.reply["runId"])
+        assert (world.repo / "f").read_bytes() == text
+
+
+async def test_a_large_file_rewritten_with_the_same_bytes_is_unchanged(world, changed):
+    world.commit({"tracked": b"x" * (2 << 20)})
+    world.write("untracked", b"y" * (2 << 20))
+    assert await changed("for f in tracked untracked; do cp $f $TMPDIR/f; cat $TMPDIR/f > $f; done") == {}
+
+
+async def test_a_file_that_git_is_told_to_skip_is_seen(world, changed):
+    world.git("update-index", "--assume-unchanged", "a.txt")
+    world.git("update-index", "--skip-worktree", "b.txt")
+    assert await changed("echo 1 | tee -a a.txt b.txt") == {"a.txt": ("update", 1, 0), "b.txt": ("update", 1, 0)}
+
+
+async def test_commits_and_a_switch_of_branch_are_told(world, changed):
+    full = {"sandbox": "danger-full-access"}
+    await changed("git commit --allow-empty -m One; git commit --allow-empty -m Two", **full)
+    assert [commit["subject"] for commit in changed.reply["commits"]] == ["Two", "One"]
+    assert changed.reply["branch"] == "main" and world.git("rev-parse", "--short", "HEAD").strip() in changed.reply.text
+    await changed("git switch -c other", **full)
+    assert changed.reply["branch"] == "other" and "commits" not in changed.reply
+    await changed("git status", **full)
+    assert not {"branch", "commits"} & set(changed.reply)

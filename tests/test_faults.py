@@ -1,6 +1,7 @@
 """A machine in trouble gives the answer or a clear error, never a hang or a traceback."""
 
 import json
+import os
 import shlex
 import shutil
 
@@ -35,7 +36,7 @@ def test_a_full_disk_under_the_store_costs_only_a_warning(world, model, room):
 def test_a_read_only_home(world):
     read_only = f"mount --bind {world.home} {world.home} && mount -o remount,bind,ro {world.home}"
     failed = with_mounts(world, read_only, "run", "hi")
-    assert failed["status"] == "failed" and "Read-only file system" in failed["error"]["message"]
+    assert failed["status"] == "failed" and str(world.codex_home) in failed["error"]["message"]
     assert with_mounts(world, read_only, "config", "show")["settings"]
     world.env["CODEX_HOME"] = str(shutil.copytree(world.codex_home, world.root / "codex"))
     result = with_mounts(world, read_only, "run", "hi")
@@ -95,3 +96,47 @@ def test_a_second_mount_of_a_protected_folder_is_protected_too(world):
     alias = f"mount --bind {world.home} {world.outside}"
     for folder in (world.outside, world.outside / ".codex"):
         assert with_mounts(world, alias, "run", "hi", "--add-dir", str(folder))["error"]["kind"] == "sandbox"
+
+
+@pytest.mark.linux
+def test_a_worktree_that_cannot_be_made_names_the_file_and_the_cause(world):
+    world.store.mkdir(parents=True)
+    world.write("large", bytes(4 << 20))
+    full = with_mounts(world, f"mount -t tmpfs -o size=1m none {world.store}", "run", "hi", "--worktree")["error"]
+    assert f"No space left on device ({world.repo}/large)" in full["message"]
+    world.write("private", "x").chmod(0)
+    done = world.run(["unshare", "--user", "--map-user=1000", ASK_CODEX, "run", "hi", "--worktree"])
+    assert f"Permission denied ({world.repo}/private)" in done.stderr
+    assert len(world.git("worktree", "list").splitlines()) == 1 and not list(world.store.glob("worktrees/*/*"))
+
+
+@pytest.mark.linux
+def test_a_full_disk_under_the_workspace_leaves_it_as_it_was(world, model):
+    model.on("edit", shell("echo 4 >> a.txt; head -c 2000000 /dev/zero > large"), say("done"))
+    run = world.json("run", "edit", "--worktree")["runId"]
+    shutil.copytree(world.repo, world.outside / "copy")
+    script = (
+        f"mount -t tmpfs -o size=1m none {world.repo} && cp -a {world.outside}/copy/. {world.repo} && cd {world.repo}"
+    )
+    done = world.run(["unshare", "-Urm", "sh", "-c", f"{script}; {ASK_CODEX} apply {run}; git status --porcelain"])
+    assert "No space left" in done.stderr and done.stdout == ""
+    assert world.json("apply", run)["worktree"] == "applied"
+
+
+@pytest.mark.linux
+def test_a_repository_whose_path_is_not_utf_8_gets_a_clear_error(world):
+    odd = world.outside / os.fsdecode(b"caf\xe9")
+    world.git("clone", "-q", ".", str(odd))
+    with Wire(world, cwd=odd) as wire:
+        for tool, arguments in (("AskCodex", {"prompt": "hi"}), ("CodexRun", {}), ("CodexSessions", {})):
+            assert "caf\\xe9 is not UTF-8" in wire.call(tool, **arguments)["error"]["message"]
+
+
+def test_a_worktree_that_was_left_half_made_is_cleaned_up(world):
+    world.commit({f"many/{number}": "" for number in range(5000)})
+    with Wire(world) as wire:
+        wire.start("AskCodex", prompt="hi", worktree=True)
+        until(lambda: list(world.store.glob("worktrees/*/*/tree/repo/many")))
+        wire.process.kill()
+    assert world.json("runs")["runs"][0]["status"] == "failed"
+    assert not list(world.store.glob("worktrees/*/*")) and len(world.git("worktree", "list").splitlines()) == 1

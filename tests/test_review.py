@@ -65,3 +65,11 @@ def test_bad_and_empty_targets_are_answered_without_the_model(world, model):
         done = world.cli("review", *flags)
         assert done.returncode == 2 and "failed (input)" in done.stderr
     assert model.requests == []
+
+
+def test_edits_inside_a_submodule_are_reviewed(world, model):
+    world.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(world.repo), "module")
+    world.commit({})
+    assert world.json("review")["verdict"] == "no changes"
+    world.write("module/a.txt", "edited\n")
+    assert world.json("review")["sessionId"] and "submodules too: module." in user_text(model.requests[-1])

@@ -169,6 +169,7 @@ def test_a_store_of_format_1_opens_whole(world):
     record = json.loads((world.store / "runs" / run / "record.json").read_text())
     assert world.json("runs", "show", run) == record["result"] | {"answer": "Fixed."}
     assert "+2\n" in world.cli("runs", "show", run, "diff").stdout
+    assert "before ask-codex kept snapshots" in world.json("undo", run)["error"]["message"]
     note = records.Store(world.store).note(record["result"]["sessionId"])
     assert (note.sandbox, note.effort) == ("workspace-write", "medium")
 

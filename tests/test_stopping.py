@@ -50,8 +50,8 @@ def test_a_dead_owners_record_tells_what_is_known_and_no_more(world, model):
         until(lambda: "running: sleep 60" in wire.progress(call))
         wire.process.kill()
     record = world.json("runs", "show", world.json("runs")["runs"][0]["runId"])
-    assert record["changedFiles"] == [{"path": "n", "kind": "add", "byPatch": True}]
-    assert record["commands"] == [{"command": "sleep 60"}] and "may have changed" in record["warnings"][0]
+    assert record["changedFiles"] == [{"path": "n", "kind": "add", "added": 1, "removed": 0, "byPatch": True}]
+    assert record["commands"] == [{"command": "sleep 60"}] and "only later" in record["warnings"][0]
 
 
 @pytest.mark.parametrize("how", ["cancel", "kill"])

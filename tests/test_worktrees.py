@@ -1,16 +1,13 @@
+import json
 import os
+import shlex
 import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from ask_codex.model.errors import Problem
-from ask_codex.setup.demo.standin import say, shell, tool_outputs
-from ask_codex.workspace.apply import apply
-from ask_codex.workspace.worktree import Worktree
+from ask_codex.setup.demo.standin import say, shell, tool_outputs, user_text
+from ask_codex.store.records import Store
 
 
 def contents(folder):
@@ -48,11 +45,12 @@ async def test_it_starts_as_the_workspace_stands_and_apply_brings_everything_bac
         assert before[1] in tool_outputs(model.requests[-1])[0]
         assert state() == before
         assert reply["worktree"] == "kept" and '"action": "apply"' in reply["next"]
-        assert ".env" in reply["warnings"][0] and "build/" in reply["warnings"][1]
+        assert ".env" in reply["warnings"][0] and "build" in reply["warnings"][1]
         theirs = contents(reply["cwd"])
         applied = await agent.run(reply["runId"], action="apply")
         assert "already applied" in (await agent.run(reply["runId"], action="apply"))["answer"]
     del theirs["build/o"]
+    assert Path(applied["warnings"][0].split(" kept in ")[1].split()[0], "build/o").exists()
     assert contents(world.repo) == theirs | {".env": (b"KEY=1\n", 0)}
     assert {file["path"] for file in applied["changedFiles"]} == {file["path"] for file in reply["changedFiles"]}
     assert (world.repo / "a.txt").stat().st_mode & 0o777 == 0o600
@@ -102,7 +100,7 @@ def test_a_follow_up_stays_out_of_the_real_workspace(world):
 
 def test_a_worktree_that_changed_nothing_removes_itself(world):
     world.commit({".gitignore": "__pycache__/\n"})
-    run = work(world, "touch a.txt; mkdir -p pkg/__pycache__; : > pkg/__pycache__/x.pyc")
+    run = work(world, "touch a.txt; mkdir -p pkg/__pycache__; : > pkg/__pycache__/x.pyc; echo 1 > .coverage")
     assert run["worktree"] == "removed" and not os.path.exists(run["cwd"])
     assert len(world.git("worktree", "list").splitlines()) == 1
 
@@ -138,64 +136,114 @@ def test_unusual_workspaces(world, layout):
     assert (world.repo / name).read_bytes() == before + b"more\n"
 
 
-FORMS = st.sampled_from([None, "link", b"", b"1\n", b"2\r\n", b"\0\1", b"#!x\n"])
-EDITS = st.lists(st.tuples(st.sampled_from(["a", "b", "a/x", "a/x/y", "b/-z z", "ü\n"]), FORMS), max_size=5)
+def names(result):
+    return [file["path"] for file in result.get("changedFiles", [])]
 
 
-def edit(folder, edits):
-    for name, form in edits:
-        path = folder / name
-        for step in (*reversed(Path(name).parents[:-1]), name):
-            if (folder / step).is_symlink() or (folder / step).is_file():
-                (folder / step).unlink()
-        shutil.rmtree(path, ignore_errors=True)
-        if form is not None:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.symlink_to("nowhere") if form == "link" else path.write_bytes(form)
-        if form == b"#!x\n":
-            path.chmod(0o755)
+def test_an_ignored_file_that_codex_wrote_is_applied_or_kept(world):
+    world.commit({".gitignore": "*.local.md\n.env\n"})
+    world.write(".env", "MINE=1\n")
+    run = work(world, "echo plan > PLAN.local.md; echo THEIRS=1 > .env; git init -q inner; echo 1 > inner/f")
+    applied = world.json("apply", run["runId"])
+    assert (names(applied), world.read("PLAN.local.md")) == (["PLAN.local.md", "inner/f"], "plan\n")
+    place = Path(applied["warnings"][0].split(" kept in ")[1].split()[0])
+    assert (world.read(".env"), (place / ".env").read_text()) == ("MINE=1\n", "THEIRS=1\n")
+    assert (place / "inner/.git/HEAD").exists()
 
 
-@settings(max_examples=120)
-@given(start=EDITS, theirs=EDITS, ours=st.just([]) | EDITS)
-def test_apply_is_all_or_nothing(world, start, theirs, ours):
-    with tempfile.TemporaryDirectory(dir=world.root) as root:
-        origin = Path(root, "origin")
-        world.git("init", "-q", "--template=", str(origin))
-        edit(origin, start)
-        worktree, base = Worktree(Path(root, "home"), origin), contents(origin)
-        worktree.create()
-        assert contents(worktree.tree) == base
-        edit(worktree.tree, theirs)
-        edit(origin, ours)
-        before, wanted = contents(origin), contents(worktree.tree)
-        try:
-            apply(worktree, worktree.edits())
-        except Problem:
-            assert before != base and contents(origin) == before
-            return
-        after = contents(origin)
-        for name in {*base, *before, *wanted, *after}:
-            if wanted.get(name) == base.get(name):
-                assert after.get(name) == before.get(name)
-            elif before.get(name) in (base.get(name), wanted.get(name)):
-                assert after.get(name) == wanted.get(name)
+@pytest.mark.parametrize("action", [None, "apply", "discard"])
+def test_commits_are_kept_on_a_branch(world, action):
+    edit = "echo 4 >> a.txt; " if action else ""
+    run = work(world, f"{edit}git commit -qam Theirs --allow-empty", "--worktree", "--sandbox", "danger-full-access")
+    assert run["commits"][0]["subject"] == "Theirs" and run["worktree"] == ("kept" if action else "removed")
+    if action:
+        assert world.json(action, run["runId"])["branch"] == run["branch"]
+    world.git("gc", "-q", "--prune=now")
+    assert world.git("log", "--format=%s", f"main..{run['branch']}") == "Theirs\n"
 
 
-@pytest.mark.parametrize("failing_step", range(1, 6))
-def test_a_failure_half_way_is_rolled_back(world, monkeypatch, failing_step):
-    worktree = Worktree(world.outside / "home", world.repo)
-    worktree.create()
-    edit(worktree.tree, [("a.txt", b"new"), ("b.txt", None), ("deep/er/c", b"c"), ("z", b"z")])
-    before, rename, steps = contents(world.repo), os.rename, []
+def test_the_diff_is_all_that_apply_would_bring(world):
+    first = work(world, "rm b.txt; echo 4 >> a.txt")
+    second = work(world, "echo 5 >> a.txt; echo 1 > README", "--session-id", first["sessionId"])
+    assert [(file["path"], file["added"]) for file in second["changedFiles"]] == [("README", 1), ("a.txt", 1)]
+    assert second["earlierFiles"] == [{"path": "b.txt", "kind": "delete", "added": 0, "removed": 1}]
+    diffs = {world.cli("runs", "show", run["runId"], "diff").stdout for run in (first, second)}
+    shutil.copytree(world.repo, world.outside / "copy")
+    assert len(diffs) == 1 and world.run(["git", "apply"], diffs.pop(), world.outside / "copy").returncode == 0
+    world.cli("apply", first["runId"])
+    assert contents(world.repo) == contents(world.outside / "copy")
+    assert names(world.json("undo", second["runId"])) == ["README", "a.txt", "b.txt"]
 
-    def flaky(source, target):
-        steps.append(source)
-        if len(steps) == failing_step + 1:
-            raise OSError(28, "No space left on device")
-        rename(source, target)
 
-    monkeypatch.setattr(os, "rename", flaky)
-    with pytest.raises(OSError, match="No space"):
-        apply(worktree, worktree.edits())
-    assert contents(world.repo) == before and not (world.repo / "deep").exists()
+def test_sync_gives_a_conflict_a_way_out(world):
+    world.commit({"gone": "1\n", "image": b"\0old"})
+    run = work(world, "sed -i s/two/theirs/ a.txt; echo 2 >> gone; printf '\\0theirs' > image")
+    (world.repo / "gone").unlink()
+    world.commit({"a.txt": "one\nours\nthree\n", "other": "new\n", "image": b"\0ours"})
+    fix = world.json("apply", run["runId"])["error"]["fix"]
+    synced = world.json(*fix.partition("ask-codex ")[2].split())
+    assert synced["conflicts"] == ["a.txt", "gone", "image"] and Path(run["cwd"], "other").read_text() == "new\n"
+    assert "<<<<<<< worktree\ntheirs\n=======\nours\n" in Path(run["cwd"], "a.txt").read_text()
+    assert world.json("apply", run["runId"])["error"]["message"].endswith("unresolved in: a.txt, gone, image.")
+    resolve = "printf 'one\\nboth\\nthree\\n' > a.txt; mv image.workspace-version image; rm gone.workspace-version"
+    world.model.on("Resolve", shell(resolve), say("done"))
+    resolved = world.json(*shlex.split(synced["next"].partition("ask-codex ")[2]))
+    assert names(world.json("apply", resolved["runId"])) == ["a.txt", "gone"]
+    assert (world.read("a.txt"), world.read("gone"), world.read("image")) == ("one\nboth\nthree\n", "1\n2\n", "\0ours")
+
+
+def test_part_of_a_worktree_can_be_applied_and_undone_and_the_rest_later(world):
+    run = work(world, "echo 4 >> a.txt; echo 2 >> b.txt")["runId"]
+    part = world.json("apply", run, "a.txt")
+    assert (names(part), part["worktree"], world.read("b.txt")) == (["a.txt"], "kept", "bee\n")
+    assert "a.txt" not in world.cli("runs", "show", run, "diff").stdout
+    assert names(world.json("undo", run)) == ["a.txt"] and "a.txt" in world.cli("runs", "show", run, "diff").stdout
+    world.cli("apply", run, "b.txt")
+    assert world.json("apply", run)["worktree"] == "applied"
+    assert names(world.json("undo", run)) == ["a.txt", "b.txt"] and world.git("status", "--porcelain") == ""
+
+
+def test_an_action_on_a_settled_run_never_touches_a_later_worktree(world):
+    first = work(world, "echo 1 > one")
+    world.cli("apply", first["runId"])
+    later = work(world, "echo 2 > two", "--session-id", first["sessionId"])
+    for action in ("apply", "discard"):
+        assert "already applied" in world.json(action, first["runId"])["answer"]
+    assert not (world.repo / "two").exists() and names(world.json("apply", later["runId"])) == ["two"]
+
+
+def test_a_review_of_a_run_sees_its_changes_and_can_be_followed_up(world, model):
+    for flags in (["--worktree"], ["--sandbox", "workspace-write"]):
+        run = work(world, "echo REVIEWED >> a.txt", *flags)
+        model.on("REVIEWED", shell("cat a.txt"), say("Fine."))
+        review = world.json("review", "--run-id", run["runId"])
+        assert "+REVIEWED\n" in user_text(model.requests[-1]) and "REVIEWED" in tool_outputs(model.requests[-1])[0]
+        assert world.json("run", "hi", "--session-id", review["sessionId"])["cwd"] == run["cwd"]
+    assert world.json("review", "--run-id", review["runId"])["verdict"] == "no changes"
+
+
+def test_a_worktree_of_format_1_can_be_continued_applied_and_undone(world):
+    stored = Path(__file__).with_name("store-format-1-worktree")
+    record = json.loads((stored / "record.json").read_text())["result"]
+    home = Store(world.store).worktrees_of(world.repo) / record["runId"]
+    world.write("notes.txt", "untracked at the start\n")
+    world.git("worktree", "add", "-q", "--detach", "--no-checkout", str(home / "tree/repo"))
+    shutil.copytree(stored / "home", home, dirs_exist_ok=True)
+    (home / "baseline/refs").mkdir(exist_ok=True)
+    world.write(home / "baseline/objects/info/alternates", f"{world.repo}/.git/objects")
+    session = world.codex("first", "-s", "workspace-write", cwd=home / "tree/repo")[0]["thread_id"]
+    for name, target in (("record.json", f"runs/{record['runId']}/record.json"), ("note.json", f"sessions/{session}")):
+        text = (
+            (stored / name).read_text().replace("/HOME_OF_WORKTREE", str(home)).replace("/WORKSPACE", str(world.repo))
+        )
+        world.write(world.store / target, text.replace(record["sessionId"], session))
+
+    assert world.json("runs", "show", record["runId"])["changedFiles"] == record["changedFiles"]
+    assert world.cli("runs", "show", record["runId"], "diff").stdout == (stored / "diff.patch").read_text()
+    more = work(world, "echo 2 >> new.txt", "--session-id", session)
+    assert (names(more), len(more["earlierFiles"])) == (["new.txt"], 3)
+    before = contents(world.repo)
+    assert names(world.json("apply", record["runId"])) == ["a.txt", "b.txt", "new.txt", "notes.txt"]
+    assert (world.read("notes.txt"), world.read("new.txt")) == ("untracked at the start\nmore\n", "new\n2\n")
+    world.cli("undo", more["runId"])
+    assert contents(world.repo) == before

@@ -14,7 +14,7 @@ _COMMANDS = {
     "serve": ("serve", "serve MCP on stdio (the default when stdin is not a terminal)"),
     "run": ("run", "give Codex a task"),
     "review": ("run", "have Codex review uncommitted work, a branch or a commit"),
-    "runs": ("runs", "list runs; show, wait for or cancel one; apply or discard its worktree"),
+    "runs": ("runs", "list runs; show, wait for cancel or undo one; apply, sync or discard its worktree"),
     "sessions": ("sessions", "list this workspace's Codex sessions, or show one's turns"),
     "config": ("config", "choose the defaults, set one, or trust hooks"),
     "doctor": ("doctor", "check the set-up, with a fix for each fault"),
@@ -50,7 +50,7 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     words = sys.argv[1:] or ["--help" if sys.stdin.isatty() else "serve"]
-    if words[0] in ("wait", "cancel", "apply", "discard"):
+    if words[0] in ("wait", "cancel", "apply", "undo", "sync", "discard"):
         words.insert(0, "runs")
     # Imports make no garbage, and collecting during them costs a tenth of the start-up.
     gc.disable()

@@ -1,6 +1,7 @@
 """`ask-codex runs`."""
 
 import argparse
+import os
 import sys
 from typing import get_args
 
@@ -25,6 +26,8 @@ def define_runs(parser: argparse.ArgumentParser) -> None:
         ("wait", _wait, "wait for a run, or for the first of several; Ctrl-C leaves them running"),
         ("cancel", _cancel, "stop a run"),
         ("apply", _settle, "bring a run's worktree into the workspace"),
+        ("undo", _settle, "take a run's changes out of the workspace again; apply brings them back"),
+        ("sync", _settle, "merge the workspace as it is now into a run's worktree"),
         ("discard", _settle, "remove a run's worktree"),
     ):
         action = actions.add_parser(name, help=summary, description=summary)
@@ -34,6 +37,9 @@ def define_runs(parser: argparse.ArgumentParser) -> None:
         if name == "show":
             action.add_argument("named_part", nargs="?", choices=get_args(Part))
             action.add_argument("--part", choices=get_args(Part), help="the same, as a flag")
+        elif name in ("apply", "undo"):
+            action.add_argument("named_paths", nargs="*", metavar="PATH", help="only these files or folders")
+            action.add_argument("--path", "--paths", action="append", help="the same, as a flag; repeatable")
         elif name == "wait":
             action.add_argument("--wait-seconds", metavar="SECONDS", help="the longest wait")
 
@@ -102,5 +108,8 @@ def _cancel(options: argparse.Namespace) -> int:
 
 
 def _settle(options: argparse.Namespace) -> int:
-    query = RunQuery.parse({"runId": options.ids, "action": options.action})
-    return show_result(api.settle(query, api.PERSON), as_json=wants_json(options))
+    # A path that is typed at a shell is relative to that shell's folder.
+    given = [*getattr(options, "named_paths", []), *(getattr(options, "path", None) or [])]
+    absolute = [os.path.abspath(os.path.expanduser(path)) for path in given]
+    query = RunQuery.parse({"runId": options.ids, "action": options.action, "paths": absolute or None})
+    return show_result(api.act(query, api.PERSON), as_json=wants_json(options))

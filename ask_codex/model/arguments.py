@@ -120,6 +120,7 @@ class Ask(TurnRequest):
 class ReviewRequest(TurnRequest):
     base: Name | None = Field(default=None, description="Review what differs from this branch")
     commit: Name | None = Field(default=None, description="Review this commit")
+    run_id: Name | None = Field(default=None, description="Review what this run changed")
     focus: str | None = Field(default=None, description="What to look at most closely")
 
 
@@ -127,8 +128,12 @@ class RunQuery(Arguments):
     run_id: Name | Annotated[list[Name], Field(max_length=256)] | None = Field(
         default=None, description="A list waits for the first to end. Omit to list recent runs"
     )
-    action: Annotated[Literal["wait", "cancel", "apply", "discard"], Folded] = Field(
-        default="wait", description="Default wait. apply and discard settle a worktree"
+    action: Annotated[Literal["wait", "cancel", "apply", "undo", "sync", "discard"], Folded] = Field(
+        default="wait",
+        description="Default wait. apply brings a worktree in, or redoes an undo; sync updates a worktree",
+    )
+    paths: Annotated[list[Location], Field(min_length=1, max_length=10_000), BeforeValidator(_listed)] | None = Field(
+        default=None, description="Only apply or undo these files or folders"
     )
     wait_seconds: Seconds | None = Field(default=None, description="Longest wait; 0 only looks")
     part: Annotated[Part, Folded] | None = Field(default=None, description="Read a page of this")

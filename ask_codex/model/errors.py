@@ -56,6 +56,14 @@ def go_on(session_id: str, prompt: str = "Continue.", **arguments: object) -> Ca
     return Call("AskCodex", {"sessionId": session_id, **arguments, "prompt": prompt})
 
 
+def resolving(session_id: str) -> Call:
+    """The follow-up that resolves what `sync` left."""
+    prompt = (
+        "Resolve the merge conflicts: remove each conflict marker, and merge and delete each *.workspace-version file."
+    )
+    return go_on(session_id, prompt)
+
+
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that was probably meant, if any is close."""
     from difflib import get_close_matches

@@ -3,7 +3,7 @@
 from functools import reduce
 from typing import Any, Literal, Self
 
-from ask_codex.model.base import Frozen, Model
+from ask_codex.model.base import Frozen
 from ask_codex.model.errors import Call, ErrorKind, Problem
 from ask_codex.model.sandbox import Sandbox
 from ask_codex.model.text import encodable
@@ -39,12 +39,19 @@ class Limit(Frozen):
     resets_at: int | None = None
 
 
-class ChangedFile(Model):
+class ChangedFile(Frozen):
     path: str
     kind: ChangeKind
     added: int | None = None
     removed: int | None = None
     by_patch: bool = False
+    ignored: bool = False
+    cannot_restore: bool = False
+
+
+class Commit(Frozen):
+    id: str
+    subject: str
 
 
 class Command(Frozen):
@@ -88,6 +95,10 @@ class Result(Frozen):
     findings: list[Finding] = []
     changed_files: list[ChangedFile] = []
     other_changed_files: int = 0
+    earlier_files: list[ChangedFile] = []
+    conflicts: list[str] = []
+    branch: str | None = None
+    commits: list[Commit] = []
     commands: list[Command] = []
     other_commands: int = 0
     tool_calls: list[ToolCall] = []
@@ -100,6 +111,7 @@ class Result(Frozen):
     network: bool = False
     cwd: str | None = None
     worktree: Literal["kept", "applied", "discarded", "removed"] | None = None
+    undone: bool = False
     duration_seconds: float | None = None
     usage: Usage | None = None
     session_usage: Usage | None = None

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ask_codex.model.arguments import MAX_PROMPT_CHARS, Ask, ReviewRequest
-from ask_codex.model.errors import Problem
+from ask_codex.model.errors import Call, Problem
 from ask_codex.plan.plan import NothingToReview
+from ask_codex.store import kept, records
 from ask_codex.system import paths
 from ask_codex.workspace import review_target
 
@@ -17,13 +18,36 @@ MAX_IMAGE_BYTES = 20 << 20
 
 
 def review_as_task(request: ReviewRequest) -> Ask:
-    cwd = paths.existing_folder(request.cwd)
-    target = review_target.instructions(cwd, request.base, request.commit)
+    if request.run_id:
+        cwd, target = _target_of_run(request, request.run_id)
+    else:
+        cwd = paths.existing_folder(request.cwd)
+        target = review_target.instructions(cwd, request.base, request.commit)
     if target is None:
         raise NothingToReview
     prompt = f"{target}\n\nFocus on this:\n{request.focus}" if request.focus else target
     shared = request.model_dump(include={"model", "reasoning_effort", "timeout_minutes"})
     return Ask(prompt=prompt, cwd=str(cwd), sandbox="read-only", network=False, **shared)
+
+
+def _target_of_run(request: ReviewRequest, run_id: str) -> tuple[Path, str | None]:
+    if request.base or request.commit:
+        raise Problem("input", "`runId` cannot go with `base` or `commit`.", "Pass only one of them.")
+    run = records.find(run_id)
+    if run.alive:
+        raise Problem(
+            "busy", f"Run {run.id} is still working.", "Wait for it with", Call("CodexRun", {"runId": run.id})
+        )
+    kept.refresh_diff(run)
+    record = run.load()
+    cwd = record.result.cwd
+    if record.worktree and record.result.worktree != "kept":
+        cwd = f"{record.worktree.origin}/{record.worktree.subfolder}"
+    file = run.folder / records.FILES["diff"]
+    if not file.exists():
+        return paths.existing_folder(cwd), None
+    with open(file, encoding="utf-8", errors="replace") as diff:
+        return paths.existing_folder(cwd), review_target.of_diff(diff.read(review_target.MAX_QUOTED_CHARS), file)
 
 
 def check_prompt(prompt: str) -> None:

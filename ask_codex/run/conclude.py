@@ -46,7 +46,7 @@ def conclude(plan: Plan, turn: TurnOutcome, changes: Changes) -> Result:
     if turn.sandbox_fault and has_sandbox and not any(one.exit_code == 0 for one in turn.executions):
         # A reviewer that could read nothing has judged nothing.
         return result.but(verdict=None, findings=[]).failed(turn.sandbox_fault, "blocked")
-    has_changed = any(evidence.is_by_codex(change, turn) for change in changes.files)
+    has_changed = bool(changes.commits) or any(evidence.is_by_codex(change, turn) for change in changes.files)
     if not has_changed and not plan.is_review and (problem := blockage(plan, turn, _refusals(plan, turn))):
         return result.failed(problem, "blocked")
     if not result.answer and not has_changed:
@@ -98,9 +98,9 @@ def _receipt(plan: Plan, turn: TurnOutcome, changes: Changes) -> Result:
     if judgement := turn.judgement:
         answer = judgement.explanation or result.answer
         result = result.but(verdict=judgement.verdict, findings=list(judgement.findings), answer=answer)
-    files = [change.entry.model_copy(update={"by_patch": change.path in turn.patched}) for change in changes.files]
     inherited = plan.continued.warnings if plan.continued and turn.session_id else ()
-    return result.with_files(files).with_warnings(*_cut_off(turn), *inherited, *changes.warnings, *turn.warnings)
+    result = evidence.with_changes(result.with_warnings(*_cut_off(turn), *inherited), turn, changes)
+    return result.with_warnings(*turn.warnings)
 
 
 def _as_recorded(result: Result, in_force: InForce | None) -> Result:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ask_codex.codex.outcome import Execution, TurnOutcome
-from ask_codex.model.result import ChangedFile, Command
+from ask_codex.model.result import MAX_LISTED_FILES, ChangedFile, Command, Commit, Result
+from ask_codex.store.kept import Work
 
 MAX_LISTED = 20
 # A file's time lags the clock a little, and on some file systems by up to two whole seconds.
@@ -22,6 +23,11 @@ class FileChange:
 class Changes:
     files: tuple[FileChange, ...] = ()
     warnings: tuple[str, ...] = ()
+    earlier: tuple[ChangedFile, ...] = ()  # what a worktree's earlier turns changed, and this one did not
+    branch: str | None = None
+    commits: tuple[Commit, ...] = ()
+    work: Work | None = None  # all that the worktree holds
+    uncovered: tuple[str, ...] = ()  # new ignored folders
 
 
 def is_by_codex(change: FileChange, turn: TurnOutcome) -> bool:
@@ -74,3 +80,10 @@ def _command(execution: Execution, last_change: float, *, with_tail: bool) -> Co
         stale=reading.is_check and last_change > checked_at,
         tail=execution.tail if with_tail else "",
     )
+
+
+def with_changes(result: Result, turn: TurnOutcome, changes: Changes) -> Result:
+    files = [change.entry.but(by_patch=change.path in turn.patched) for change in changes.files]
+    earlier = list(changes.earlier[:MAX_LISTED_FILES])
+    result = result.with_files(files).but(earlier_files=earlier, branch=changes.branch, commits=list(changes.commits))
+    return result.with_warnings(*changes.warnings)

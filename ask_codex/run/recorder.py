@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import anyio
 
-from ask_codex.model.result import Part, Result
+from ask_codex.model.result import Result
 from ask_codex.store.queue import Ticket
 from ask_codex.store.records import FILES, Record, SessionNote, WorktreeRef
 from ask_codex.system import disk
@@ -55,11 +55,6 @@ class Recorder:
     def _open(self, name: str) -> int:
         return os.open(f"{self.run.folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
-    def write(self, part: Part, content: bytes) -> None:
-        if content:
-            with self.tolerantly():
-                disk.replace_file(self.run.folder / FILES[part], content)
-
     def update(self, result: Result, worktree: WorktreeRef | None) -> None:
         """Show a newer view of the running run."""
         self._record = self._record.but(result=result, worktree=worktree)
@@ -72,7 +67,9 @@ class Recorder:
 
     def publish(self, result: Result) -> None:
         """End the run. This is the only place from which an ended result comes."""
-        self.write("answer", result.answer.encode())
+        if result.answer:
+            with self.tolerantly():
+                disk.replace_file(self.run.folder / FILES["answer"], result.answer.encode())
         self.update(self._with_fault(result), self._record.worktree)
         # The record itself may have been what could not be written.
         self._record = self._record.but(result=self._with_fault(result))

@@ -1,8 +1,8 @@
 """One run's life: wait in line, run Codex, see what changed, and publish the result."""
 
 import time
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 
 from ask_codex.codex import events, hooks, legacy
 from ask_codex.codex.outcome import TurnOutcome
+from ask_codex.codex.permissions import missing_guarded
 from ask_codex.codex.spec import TurnSpec
 from ask_codex.codex.turn import run_turn
 from ask_codex.model.errors import Problem
@@ -20,10 +21,12 @@ from ask_codex.plan import planner
 from ask_codex.plan.plan import Job, Plan
 from ask_codex.run import conclude, progress
 from ask_codex.run.evidence import Changes
+from ask_codex.run.leaving import leave
 from ask_codex.run.observer import Observer
 from ask_codex.run.recorder import Recorder
-from ask_codex.store import kept, queue
-from ask_codex.system import paths
+from ask_codex.store import queue
+from ask_codex.store.kept import Kept
+from ask_codex.system import paths, project
 from ask_codex.workspace import filters
 
 CANCEL = "cancel"
@@ -42,10 +45,13 @@ class Runner:
         self._plan = plan
         self._recorder = recorder
         self._reapers = reapers
-        self._observer = Observer(plan, recorder)
+        self._observer: Observer | None = None
+        self._kept: Kept | None = None
+        self._is_new_worktree = False
+        self._patched: set[str] = set()
+        self._has_looked = False
         self._began: float | None = None
         self._heard = 0.0
-        self._has_worktree = False
         self._left_out: list[str] = []
         self._hook_warnings: list[str] = []
 
@@ -66,7 +72,8 @@ class Runner:
         self._recorder.publish(result.but(duration_seconds=seconds))
 
     async def remove_scratch(self) -> None:
-        await run_sync(self._observer.close)
+        if self._observer:
+            await run_sync(self._observer.close)
 
     async def _keep_time(self) -> None:
         halt = self._recorder.halt
@@ -90,10 +97,9 @@ class Runner:
             try:
                 with halt.interruptible():
                     await self._wait_in_line()
-                    await self._enter_worktree()
+                    await self._take_place()
                 if halt.reason:
                     return TurnOutcome(problem=halt.reason)
-                self._observer.announce()
                 spec = self._guarded(self._plan.spec)
                 if spec.hooks and hooks.may_exist(spec.settings, spec.trusted_hooks):
                     beside.start_soon(self._check_hooks)
@@ -104,7 +110,7 @@ class Runner:
 
     def _guarded(self, spec: TurnSpec) -> TurnSpec:
         guard = filters.guard(spec.cwd, submodules_too=legacy.runs_git_in_submodules(spec.capabilities))
-        return replace(spec, placeholders=tuple(self._observer.placeholders), git_guard=guard)
+        return replace(spec, placeholders=self._announce(), git_guard=guard)
 
     async def _wait_in_line(self) -> None:
         recorder = self._recorder
@@ -117,22 +123,54 @@ class Runner:
             await anyio.sleep(min(queue.POLL_SECONDS * place, 0.25))
         if said and self._plan.continued:
             # The turn that it waited for may have changed the session's settings.
-            self._plan = await run_sync(planner.plan, self._job, recorder.run)
-            self._observer = Observer(self._plan, recorder)
-            recorder.update(conclude.opening(self._plan), self._plan.worktree)
+            await self._plan_again()
 
-    async def _enter_worktree(self) -> None:
+    async def _plan_again(self) -> None:
+        self._plan = await run_sync(planner.plan, self._job, self._recorder.run)
+        self._recorder.update(conclude.opening(self._plan), self._plan.worktree)
+
+    async def _take_place(self) -> None:
+        run = self._recorder.run
+        while self._plan.worktree and not self._kept:
+            kept = Kept(run.store, self._plan.worktree)
+            if await run_sync(kept.enter, self._recorder.ticket, self._plan.spec.cwd):
+                self._kept = kept
+            else:
+                # It was applied or discarded since the plan was made.
+                await self._plan_again()
+        if self._kept or self._plan.watched:
+            self._observer = Observer(run, self._plan.spec.cwd, self._kept)
+            with self._recorder.tolerantly():
+                self._observer.register()
+        if self._kept:
+            await run_sync(self._make_worktree, self._kept)
+            self._recorder.update(self._recorder.result.but(worktree="kept"), self._plan.worktree)
+
+    def _make_worktree(self, kept: Kept) -> None:
         plan = self._plan
-        if plan.worktree is None:
-            return
-        parent = plan.continued.worktree if plan.continued else None
-        arguments = (plan.worktree, self._recorder.ticket, plan.spec.cwd, parent, plan.spec.grant.denied)
-        self._left_out = await run_sync(kept.enter, *arguments)
-        self._has_worktree = True
-        self._recorder.update(self._recorder.result.but(worktree="kept"), plan.worktree)
+        if not kept.worktree.exists:
+            earlier = plan.continued.worktree if plan.continued else None
+            parent = Kept(kept.store, earlier) if earlier and earlier.origin == kept.reference.origin else None
+            self._left_out = kept.make(parent, plan.spec.grant.denied)
+            self._is_new_worktree = not kept.state().bases
         for folder in (plan.spec.cwd, *map(Path, plan.spec.grant.folders)):
-            if paths.inside(paths.real(folder), kept.at(plan.worktree).tree) and not folder.exists():
+            if paths.inside(paths.real(folder), kept.worktree.tree) and not folder.exists():
                 folder.mkdir(parents=True, exist_ok=True)
+
+    def _announce(self) -> tuple[str, ...]:
+        """Tell the other runs where this one writes. Returns where its sandbox may leave placeholders."""
+        spec, ticket = self._plan.spec, self._recorder.ticket
+        watched = list(self._plan.watched)
+        placeholders = missing_guarded(spec.grant.folders)
+        with self._recorder.tolerantly():
+            ticket.announce(spec.cwd, watched, placeholders)
+            if others := watched and queue.overlapping(ticket, watched):
+                for run in (ticket.run, *(other.run for other in others)):
+                    run.mark(queue.OVERLAP)
+                # What looks like the user's own empty folder may be the other run's placeholder.
+                placeholders = sorted({*placeholders, *(one for other in others for one in other.claim().placeholders)})
+                ticket.announce(spec.cwd, watched, placeholders)
+        return tuple(placeholders)
 
     async def _check_hooks(self) -> None:
         spec = self._plan.spec
@@ -141,8 +179,14 @@ class Runner:
         )
 
     async def _look(self) -> None:
-        if self._plan.watched:
-            await run_sync(self._observer.before)
+        if self._observer and not self._has_looked:
+            self._has_looked = True
+            grant = self._plan.spec.grant
+            tree = self._kept.worktree.tree if self._kept else None
+            real = [folder for folder in self._plan.watched if not (tree and paths.inside(folder, tree))]
+            may_commit = grant.may_write(project.workspace_of(self._plan.origin) / ".git")
+            look = partial(self._observer.before, may_commit=may_commit, is_new_worktree=self._is_new_worktree)
+            await run_sync(look, real, grant.denied)
 
     def _on_event(self, event: events.Event) -> None:
         recorder = self._recorder
@@ -157,23 +201,22 @@ class Runner:
                     recorder.ticket.name_session(event.session_id)
                 recorder.save_note(event.session_id, conclude.session_note(self._plan, TurnOutcome()))
                 recorder.update(recorder.result.but(session_id=event.session_id), self._plan.worktree)
-            case events.Patched():
-                self._observer.look_ahead(event)
+            case events.Patched() if self._observer:
+                self._patched.update(path for path, _ in event.changes)
+                self._observer.look_ahead(self._patched)
         if line := progress.line_for(event, self._plan.spec.cwd):
             recorder.progress(line)
 
     def _result_of(self, turn: TurnOutcome) -> Result:
         plan = self._plan
-        changes = self._observer.after(turn.patched) if self._began else Changes()
+        changes = self._observer.after(turn.patched) if self._observer else Changes()
         if turn.session_id:
             self._recorder.save_note(turn.session_id, conclude.session_note(plan, turn))
         result = conclude.conclude(plan, turn, changes).with_warnings(*self._hook_warnings)
         if needed := [name for name in self._left_out if turn.executions and _may_be_needed(name)]:
             result = result.with_warnings(f"Ignored files are not in the worktree: {some(needed, 5)}.")
-        if plan.worktree and self._has_worktree:
-            result = result.but(worktree="kept")
-            with suppress(Problem, OSError):
-                result = kept.leave(kept.at(plan.worktree), result)
+        if self._kept and self._kept.worktree.exists:
+            result = leave(self._kept, plan.spec.run_id, changes, result)
         return result
 
 

@@ -16,7 +16,7 @@ from ask_codex.model.result import Result
 from ask_codex.model.text import encodable
 from ask_codex.plan import planner
 from ask_codex.plan.plan import Job, NothingToReview, Plan
-from ask_codex.run import conclude, waiting
+from ask_codex.run import conclude, stored, waiting
 from ask_codex.run.recorder import Recorder
 from ask_codex.run.runner import CANCEL, Runner, cancelled
 from ask_codex.run.waiting import Handle
@@ -24,6 +24,7 @@ from ask_codex.store import pruning, queue, records
 from ask_codex.store.queue import Ticket
 from ask_codex.store.records import FORMAT, Record, Run, Store
 from ask_codex.system import helper, paths, project
+from ask_codex.workspace import transaction
 
 _CANCEL_WAIT_SECONDS = 30
 
@@ -146,9 +147,12 @@ class Service:
                 for recorder in self._live.values():
                     recorder.halt.request(cancelled("The run was stopped because ask-codex was shut down."))
                 await next(iter(self._unfinished)).wait()
+            # An `apply` in a worker thread must end before the process does.
+            await run_sync(transaction.forbid_new)
 
 
 def _admit(job: Job, detach: bool) -> tuple[Plan, Ticket, int, Record]:
+    stored.recover()
     real = Store(paths.state_dir())
     try:
         return _enter(job, real, None)

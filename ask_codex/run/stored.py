@@ -4,43 +4,63 @@ import codecs
 import json
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from ask_codex.model.base import Json
-from ask_codex.model.result import ChangedFile, Part, Result
-from ask_codex.model.text import encodable
-from ask_codex.store.records import FILES, Run
+from ask_codex.model.result import Part, Result
+from ask_codex.store.records import FILES, Run, stores
+from ask_codex.system.disk import names_in, read_json
+
+
+def recover() -> None:
+    """Take up what killed processes left. Where there is nothing, this costs two looks at a folder."""
+    for store in stores():
+        if names_in(store.journals):
+            from ask_codex.workspace import transaction
+
+            transaction.recover(store.journals)
+        for run in (Run(store, name) for name in names_in(store.watching)):
+            if not run.alive:
+                from ask_codex.run import recovery
+
+                recovery.finish(run)
 
 
 def result_of(run: Run) -> Result:
     result = run.load().result
+    if result.error and result.error.kind == "crash" and result.duration_seconds is None:
+        result = _without_owner(run)
     with suppress(OSError):
         result = result.but(answer=(run.folder / FILES["answer"]).read_bytes().decode(errors="replace"))
-    # Only an owner that lived to the end measures the duration.
-    if result.error and result.error.kind == "crash" and result.duration_seconds is None:
-        with suppress(OSError):
-            return _recovered_from_log(run, result)
-    return result
+    places = [run.folder, *([run.store.work_of(place)] if (place := run.load().worktree) else [])]
+    return result.but(undone=any((read_json(folder / "changes.json") or {}).get("undone") for folder in places))
 
 
-def _recovered_from_log(run: Run, result: Result) -> Result:
-    from ask_codex.codex.account import replay
-    from ask_codex.run.evidence import Changes, notable_commands
-    from ask_codex.system import platform
+def _without_owner(run: Run) -> Result:
+    from ask_codex.run import recovery
+    from ask_codex.run.observer import Observer
 
-    cwd = result.cwd or "/"
-    with open(run.folder / FILES["log"], "rb") as log:
-        turn = replay(log, cwd, platform.current)
-    commands = notable_commands(turn, Changes())
-    result = result.but(answer=turn.answer, commands=commands, other_commands=len(turn.executions) - len(commands))
+    recovery.finish(run)
+    result = run.load().result
+    if not recovery.is_orphan(result):
+        return result
+    # It took no snapshot, so only its log can tell.
+    turn = recovery.logged_turn(run, result)
+    result = recovery.with_logged(
+        result, turn, Observer(run, Path(result.cwd or "/"), None).patches_alone(turn.patched)
+    )
     if turn.executions and result.sandbox != "read-only":
-        result = result.with_warnings("Only Codex's patches are listed; its commands may have changed other files.")
-    names = {encodable(os.path.relpath(path, cwd)): kind for path, kind in turn.patched.items()}
-    return result.with_files([ChangedFile(path=name, kind=kind, by_patch=True) for name, kind in names.items()])
+        return result.with_warnings("Only Codex's patches are listed; its commands may have changed other files.")
+    return result
 
 
 def page(run: Run, part: Part, offset: int, size: int, unstored: Result | None = None) -> Json:
     """Offsets count bytes. A page ends on a whole character; the last has no nextOffset."""
     running = unstored is None and run.load().result.status == "running"
+    if part == "diff" and offset == 0 and unstored is None:
+        from ask_codex.store import kept
+
+        kept.refresh_diff(run)
     if part != "result" and os.path.exists(run.folder / FILES[part]):
         with open(run.folder / FILES[part], "rb") as file:
             file.seek(offset)

@@ -62,6 +62,8 @@ async def _start(engine: api.Engine, ctx: Context, request: Ask | ReviewRequest)
 def _check(query: RunQuery) -> None:
     if query.part and query.action != "wait":
         raise Problem("input", f"`part` cannot go with {query.action}.", "Make two calls.")
+    if query.paths is not None and query.action in _TAKE_A_LIST:
+        raise Problem("input", f"`paths` cannot go with {query.action}.", "Leave `paths` out.")
     if not query.run_ids and (query.part or query.action != "wait"):
         raise Problem("input", f"{query.part or query.action} needs a run.", "Pass its `runId`.")
     if len(query.run_ids) > 1 and (query.part or query.action not in _TAKE_A_LIST):
@@ -82,7 +84,7 @@ async def _run(engine: api.Engine, ctx: Context, query: RunQuery) -> ToolReply:
         if len(ended) > 1:
             return _data({"runs": [{"runId": result.run_id, "status": result.status} for result in ended]})
         return _reply(ended[0])
-    return _reply(await run_sync(api.settle, query, caller_of(ctx)))
+    return _reply(await run_sync(api.act, query, caller_of(ctx)))
 
 
 async def _page(engine: api.Engine, run_id: str, part: Part, offset: int) -> ToolReply:

@@ -19,13 +19,14 @@ _TOOLS: dict[str, tuple[type[Arguments], str, dict[str, bool]]] = {
     ),
     "CodexReview": (
         ReviewRequest,
-        "Have Codex review code, read-only: uncommitted work, or a base branch or a commit. Returns a verdict, "
-        "findings, and a sessionId for asking about them with AskCodex.",
+        "Have Codex review code, read-only: uncommitted work, or a base branch, a commit or a run's changes. "
+        "Returns a verdict, findings, and a sessionId for asking about them with AskCodex.",
         {"readOnlyHint": True, "openWorldHint": True},
     ),
     "CodexRun": (
         RunQuery,
-        "Wait for, cancel or list Codex runs; page through a run's answer, diff or log; apply or discard its worktree.",
+        "Wait for, cancel or list Codex runs; page through a run's answer, diff or log; undo its changes; apply, sync "
+        "or discard its worktree.",
         {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": False},
     ),
     "CodexSessions": (SessionQuery, "List a workspace's Codex sessions, whoever started them, or one's turns.", _READS),

@@ -7,10 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from ask_codex.model.errors import Problem
-from ask_codex.store import kept, queue
+from ask_codex.store.kept import Kept
 from ask_codex.store.records import Run, Store, created_at, is_run_id
-from ask_codex.system.disk import locked, names_in
-from ask_codex.workspace.worktree import TRASH, delete
+from ask_codex.system.disk import locked, names_in, private_folder, read_json
+from ask_codex.workspace import snapshot
+from ask_codex.workspace.contents import drop_unheld
+from ask_codex.workspace.files import delete
+from ask_codex.workspace.worktree import TRASH
 
 _EVERY_SECONDS = 3600
 
@@ -47,8 +50,12 @@ def prune(store: Store, keep_days: float, before_run: str) -> None:
         if _modified(store.root / "cache" / name) < time.time() - 86_400:
             with suppress(OSError):
                 (store.root / "cache" / name).unlink()
+    with suppress(OSError):
+        _drop_snapshots(store, cutoff)
     # What a killed process left half deleted.
     leftovers = [*store.root.glob(f"worktrees/*/{TRASH}*"), *store.root.glob("scratch/*")]
+    homes = (home for home in store.root.glob("worktrees/*/*") if is_run_id(home.name))
+    leftovers += [home for home in homes if not (home / "ready").exists() and not Run(store, home.name).alive]
     for folder in leftovers:
         if _modified(folder) < time.time() - _EVERY_SECONDS:
             delete(folder)
@@ -58,13 +65,33 @@ def _drop(run: Run) -> None:
     if run.alive:
         return
     record = run.load()
-    if record.worktree and os.path.isdir(record.worktree.home):
-        worktree = kept.at(record.worktree)
-        with locked(worktree.home.parent):
-            if queue.working_in(run.store, worktree.home):
+    if record.worktree and record.result.worktree == "kept":
+        kept = Kept(run.store, record.worktree)
+        with kept.locked():
+            if kept.others_here():
                 return
-            if worktree.exists and (worktree.edits() or worktree.ignored_output()):
-                return
-            worktree.remove()
+            if kept.worktree.exists:
+                if (work := kept.work()).changes or work.leftovers:
+                    return
+                kept.keep_commits()
+            kept.remove()
     (run.store.index_of(record.workspace) / run.id).unlink(missing_ok=True)
     shutil.rmtree(run.folder)
+
+
+def _drop_snapshots(store: Store, cutoff: float) -> None:
+    """What no run needs any more."""
+    for name in names_in(store.root / "work"):
+        runs = (read_json(store.root / "work" / name / "worktree.json") or {}).get("runs", [])
+        if not any(os.path.exists(store.runs / run_id) for run_id in (name, *runs)):
+            delete(store.root / "work" / name)
+    with locked(private_folder(store.pool)):
+        wanted: set[str] = set()
+        for name in names_in(store.memories):
+            if _modified(store.memories / name) < cutoff:
+                delete(store.memories / name)
+            wanted.update(snapshot.remembered_contents(store.memories / name))
+        for run_id in names_in(store.watching):
+            homes = (Run(store, run_id).before / name for name in names_in(Run(store, run_id).before))
+            wanted.update(one for found in map(snapshot.load, homes) if found for one in found.contents_needed())
+        drop_unheld(store.pool, names_in(store.pool), wanted)

@@ -20,6 +20,7 @@ from ask_codex.system.disk import locked, names_in
 
 MAX_LIVE_RUNS = 200
 POLL_SECONDS = 0.01
+OVERLAP = "overlap"
 
 
 class Claim(NamedTuple):
@@ -138,3 +139,11 @@ def overlapping(ticket: Ticket, writes: list[Path]) -> list[Ticket]:
 
 def working_in(store: Store, folder: Path) -> list[Ticket]:
     return living([ticket for ticket in tickets(store) if paths.inside(ticket.claim().cwd, folder)])
+
+
+def mark_overlapping(store: Store, changed: list[str]) -> None:
+    """Tell the live runs that watch these paths that someone else has written there."""
+    for ticket in tickets(store):
+        if any(paths.inside(path, folder) for folder in ticket.claim().writes for path in changed):
+            with suppress(OSError):
+                ticket.run.mark(OVERLAP)

@@ -23,8 +23,9 @@ from ask_codex.model.result import Result, Usage
 from ask_codex.model.sandbox import Sandbox
 from ask_codex.model.text import one_line
 from ask_codex.system import disk, paths
+from ask_codex.system.disk import names_in
 
-FORMAT = 1
+FORMAT = 2
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _RUN_ID = re.compile(r"[0-9a-z]{13}")
 FILES = {"answer": "answer.txt", "diff": "diff.patch", "log": "log.jsonl"}
@@ -94,6 +95,11 @@ class Run:
         return self.folder / "scratch"
 
     @property
+    def before(self) -> Path:
+        """Its snapshots, until they have been compared. Unlike its scratch files, they outlive a killed owner."""
+        return self.folder / "before"
+
+    @property
     def alive(self) -> bool:
         return disk.is_locked(f"{self.folder}/request.json")
 
@@ -114,9 +120,30 @@ class Run:
         if record.result.status == "running" and not self.alive and (record := self._read()).result.status == "running":
             died = Problem("crash", "The process that owned this run died before it ended.", "")
             record = record.but(result=record.result.failed(died.resumable(record.result.session_id)))
-        if record.result.worktree == "kept" and record.worktree and not os.path.isdir(record.worktree.home):
-            record = record.but(result=record.result.but(worktree="removed"))
+        if record.result.worktree == "kept" and record.worktree and (fate := self._fate(record, record.worktree)):
+            record = record.but(result=record.result.but(worktree=fate))
         return record
+
+    def _fate(self, record: Record, worktree: WorktreeRef) -> str | None:
+        """What became of a worktree that was kept, through this run or another. None while it is still there."""
+        try:
+            made = os.stat(f"{worktree.home}/ready").st_mtime
+        except OSError:
+            made = None
+        # Format 1 put a session's next worktree in the place of one that had been settled.
+        is_newer = made and record.format == 1 and made > os.stat(self.folder / "record.json").st_mtime
+        if is_newer and self._was_settled_once(record):
+            return "removed"
+        fates = names_in(self.store.work_of(worktree))
+        return next((fate for fate in ("applied", "discarded") if fate in fates), None if made else "removed")
+
+    def _was_settled_once(self, record: Record) -> bool:
+        for name in names_in(self.store.index_of(record.workspace)):
+            with suppress(Problem):
+                other = Run(self.store, name)._read()
+                if other.worktree == record.worktree and other.result.worktree in ("applied", "discarded", "removed"):
+                    return True
+        return False
 
     def _read(self) -> Record:
         try:
@@ -137,6 +164,27 @@ class Store:
     @functools.cached_property
     def runs(self) -> Path:
         return self.root / "runs"
+
+    @property
+    def pool(self) -> Path:
+        return self.root / "snapshots/contents"
+
+    @property
+    def memories(self) -> Path:
+        return self.root / "snapshots/folders"
+
+    @property
+    def journals(self) -> Path:
+        return self.root / "journals"
+
+    @property
+    def watching(self) -> Path:
+        """Names each run that has a snapshot or a worktree which it has yet to compare."""
+        return self.root / "watching"
+
+    def work_of(self, worktree: WorktreeRef) -> Path:
+        """What is known of a worktree, which outlives it."""
+        return self.root / "work" / os.path.basename(worktree.home)
 
     def _key(self, workspace: str | Path) -> str:
         return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:12]

@@ -1,11 +1,13 @@
 """Reading and replacing small files, and locking them."""
 
 import fcntl
+import json
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from ask_codex.model.errors import Problem
 from ask_codex.system.paths import real, state_dir
@@ -74,10 +76,10 @@ def names_in(folder: Path) -> list[str]:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
     fd = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(fd, fcntl.LOCK_EX)
+        fcntl.flock(fd, how)
         yield
     finally:
         os.close(fd)
@@ -89,3 +91,15 @@ def scratch_parent() -> Path | None:
     with suppress(OSError):
         private_folder(folder)
     return folder if os.access(folder, os.W_OK) else None
+
+
+def write_json(path: Path, value: object) -> None:
+    """By the standard library, which unlike pydantic keeps a file name that is not UTF-8."""
+    replace_file(path, json.dumps(value, separators=(",", ":")).encode())
+
+
+def read_json(path: Path) -> Any:
+    """None where the file is missing or damaged."""
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+    return None

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ask_codex.model.errors import Problem
+from ask_codex.model.text import encodable
 
 
 def _xdg(variable: str, default: str) -> Path:
@@ -52,4 +53,7 @@ def existing_folder(given: str | Path | None, argument: str = "cwd", base: Path 
     if not os.path.isdir(folder):
         what = "is not a folder" if os.path.exists(folder) else "does not exist"
         raise Problem("input", f"{folder} {what}.", f"Pass an existing folder as `{argument}`.")
+    if str(folder) != encodable(str(folder)):
+        message = f"The path {encodable(str(folder))} is not UTF-8, and Codex cannot work there."
+        raise Problem("input", message, "Rename that folder.")
     return folder

@@ -18,6 +18,9 @@ _LISTS = {
     "refused": None,
     "findings": None,
     "tool_calls": None,
+    "earlier_files": None,
+    "conflicts": None,
+    "commits": None,
     "changed_files": "other_changed_files",
     "commands": "other_commands",
 }

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from ask_codex.model.errors import Call
+from ask_codex.model.errors import Call, resolving
 from ask_codex.model.result import ChangedFile, Command, Finding, Limit, Result, Usage
 from ask_codex.model.text import one_line
 from ask_codex.wording.spelling import Door, in_words_of, spelled
@@ -16,6 +16,11 @@ def for_door(result: Result, door: Door) -> Result:
         result = result.but(error=error.but(message=in_words_of(door, error.message), fix=fix, call=None))
     if result.status == "running":
         return result.but(next=f"Wait for it with {spelled(door, Call('CodexRun', {'runId': result.run_id}))}")
+    if result.conflicts and result.session_id:
+        return result.but(next=f"Resolve the conflicts, and then apply: {spelled(door, resolving(result.session_id))}")
+    if result.undone and result.worktree != "kept":
+        redo = spelled(door, Call("CodexRun", {"runId": result.run_id, "action": "apply"}))
+        return result.but(next=f"Its changes were undone. Bring them back with {redo}")
     if result.worktree == "kept":
         apply = spelled(door, Call("CodexRun", {"runId": result.run_id, "action": "apply"}))
         return result.but(next=f"The work is in a worktree. Bring it in with {apply}, or discard it.")
@@ -53,8 +58,8 @@ def _finding(finding: Finding) -> str:
 
 def _file(file: ChangedFile) -> str:
     counts = "" if file.added is None else f" +{file.added} -{file.removed}"
-    source = ", by patch" if file.by_patch else ""
-    return f"{one_line(file.path, 4096)} ({file.kind}{counts}{source})"
+    marks = {"by patch": file.by_patch, "ignored": file.ignored, "cannot be restored": file.cannot_restore}
+    return f"{one_line(file.path, 4096)} ({', '.join([file.kind + counts, *(mark for mark in marks if marks[mark])])})"
 
 
 def _tokens(usage: Usage) -> str:
@@ -111,6 +116,10 @@ def footer(result: Result) -> list[str]:
     ran = [result.model, result.reasoning_effort, result.sandbox, network, result.cwd, took]
     rows = {
         "changed": _changed(result),
+        "changed earlier, and applied with it": ", ".join(map(_file, result.earlier_files)),
+        "conflicts": ", ".join(map(one_line, result.conflicts)),
+        "commits": ", ".join(f"{commit.id} {commit.subject}" for commit in result.commits),
+        "branch": result.branch,
         "commands": _commands(result),
         "tool calls": ", ".join(f"{call.server}.{call.tool} ({call.status})" for call in result.tool_calls),
         "sub-agents": result.sub_agents,

@@ -2,68 +2,87 @@
 
 import os
 import re
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import ChangedFile, ChangeKind
 from ask_codex.model.text import encodable, one_line
-from ask_codex.workspace import files, git
-from ask_codex.workspace.changes import Change
+from ask_codex.workspace import git
+from ask_codex.workspace.contents import Budget, Change, Contents
 
+# Past these, a file is still listed, but without line counts.
+MAX_FILE_BYTES = 1 << 20
+MAX_BYTES = 32 << 20
+MAX_FILES = 2000
 _COUNTS = re.compile(rb"(\d+|-)\t(\d+|-)\t\0([^\0]*)\0([^\0]*)\0")
+_ONE_SIDED_HEADER = re.compile(rb'diff --git ("?)[ab]/(.*) \1[ab]/\2\n')
 
 
 def kind_of(existed: object, exists: object) -> ChangeKind:
     return "update" if existed and exists else "add" if exists else "delete"
 
 
-def describe(changes: Iterable[Change], cwd: Path, scratch: Path) -> tuple[list[ChangedFile], bytes]:
-    found: dict[str, ChangedFile] = {}
-    staged: dict[str, ChangedFile] = {}
+def entry_for(change: Change, cwd: Path) -> ChangedFile:
+    return ChangedFile(
+        path=encodable(os.path.relpath(change.path, cwd)),
+        kind=kind_of(change.before, change.after),
+        ignored=change.ignored,
+        cannot_restore=not change.can_be_restored,
+    )
+
+
+def describe(changes: Sequence[Change], cwd: Path, contents: Contents, patch: Path) -> dict[str, ChangedFile]:
+    """Each change's entry by its path. The diff is written to `patch`, as far as the disk has room."""
+    entries = {change.path: entry_for(change, cwd) for change in changes}
+    if entries:
+        with suppress(OSError, Problem), tempfile.TemporaryDirectory(dir=patch.parent) as stage:
+            for path, (added, removed) in _diff(changes, cwd, contents, Path(stage), patch).items():
+                entries[path] = entries[path].but(added=added, removed=removed)
+    return entries
+
+
+def _diff(
+    changes: Sequence[Change], cwd: Path, contents: Contents, stage: Path, patch: Path
+) -> dict[str, tuple[int, int]]:
+    budget = Budget(MAX_FILE_BYTES, MAX_BYTES, MAX_FILES)
+    staged: dict[str, str] = {}
     notes = []
     for change in changes:
         relative = os.path.relpath(change.path, cwd)
-        if relative in found:
+        sides = {side: version for side, version in (("a", change.before), ("b", change.after)) if version}
+        if change.ignored or not change.can_be_restored or not budget.covers(max(one.size for one in sides.values())):
+            why = "ignored by git" if change.ignored else "not diffed"
+            notes.append(f"# {kind_of(change.before, change.after)}, {why}: {one_line(encodable(relative), 4096)}\n")
             continue
-        entry = found[relative] = ChangedFile(path=encodable(relative), kind=kind_of(change.before, change.after))
         name = f"(outside cwd){change.path}" if relative.startswith("../") else relative
-        if _stage(change, name, scratch):
-            staged[name] = entry
-        else:
-            notes.append(f"# {entry.kind}, not diffed: {one_line(entry.path, 4096)}\n")
-    try:
-        patch = _compare(staged, scratch) if staged else b""
-    except (OSError, Problem) as error:
-        patch = f"# no diff: {error}\n".encode()
-    return sorted(found.values(), key=lambda entry: entry.path), "".join(notes).encode() + patch
+        staged[name] = change.path
+        for side, version in sides.items():
+            os.makedirs(os.path.dirname(f"{stage}/{side}/{name}"), exist_ok=True)
+            contents.write_out(version, f"{stage}/{side}/{name}")
 
-
-def _stage(change: Change, name: str, scratch: Path) -> bool:
-    """Lay both versions out for git to compare, unless one is unknown or the disk is full."""
-    sides = {scratch / side / name: version for side, version in (("a", change.before), ("b", change.after)) if version}
-    if any(version.content is None for version in sides.values()):
-        return False
-    try:
-        for path, version in sides.items():
-            files.write(path, version.mode, version.content or b"")
-    except OSError:
-        for path in filter(os.path.lexists, sides):
-            path.unlink()
-        return False
-    return True
-
-
-def _compare(staged: dict[str, ChangedFile], scratch: Path) -> bytes:
-    for side in "ab":
-        os.makedirs(scratch / side, exist_ok=True)
-    options = ("--no-index", "--no-renames", "--no-prefix", "--numstat", "--patch", "-z")
-    output = git.checked(git.without_repository(scratch, "-c", "core.quotePath=false", "diff", *options, "a", "b"), 1)
-    position = 0
-    while counts := _COUNTS.match(output, position):
-        position = counts.end()
-        entry = staged.get(os.fsdecode(counts[3] if counts[4] == b"/dev/null" else counts[4])[2:])
-        if entry and counts[1] != b"-":
-            entry.added, entry.removed = int(counts[1]), int(counts[2])
-    # Where one side is missing, git repeats the other's folder in the header.
-    return re.sub(rb'(?m)^diff --git ("?)[ab]/(.*) \1[ab]/\2$', rb"diff --git \1a/\2 \1b/\2", output[position + 1 :])
+    counts = {}
+    with open(os.open(stage / "patch", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as result:
+        result.write("".join(notes).encode())
+        if staged and git.is_installed():
+            for side in "ab":
+                os.makedirs(stage / side, exist_ok=True)
+            options = ("--no-index", "--no-renames", "--no-prefix", "--numstat", "--patch", "-z", "--output=raw")
+            git.checked(git.without_repository(stage, "-c", "core.quotePath=false", "diff", *options, "a", "b"), 1)
+            with open(stage / "raw", "rb") as raw:
+                # The counts come first. They end in NULs, where a file's name may hold a line break.
+                head, position = raw.read(MAX_FILES * 2 * 4200), 0
+                while found := _COUNTS.match(head, position):
+                    position = found.end()
+                    path = staged.get(os.fsdecode(found[3] if found[4] == b"/dev/null" else found[4])[2:])
+                    if path and found[1] != b"-":
+                        counts[path] = (int(found[1]), int(found[2]))
+                raw.seek(position + 1)
+                # Where one side is missing, git repeats the other's folder in the header.
+                for line in raw:
+                    header = _ONE_SIDED_HEADER.fullmatch(line)
+                    result.write(header.expand(rb"diff --git \1a/\2 \1b/\2\n") if header else line)
+    os.replace(stage / "patch", patch)
+    return counts

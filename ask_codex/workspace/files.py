@@ -1,15 +1,38 @@
 """Looking at a workspace's files without being led out of it."""
 
+import io
 import os
+import re
+import shutil
 import stat
-from collections.abc import Iterator
+import time
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 FILE, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 # Made by tools, and too large to be worth a look where no .gitignore says so.
 CACHES = frozenset({"node_modules", ".venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox"})
+_SMALL_CACHES = re.compile(
+    r"(^|/)(\.coverage(\.[^/]*)?|\.DS_Store|\.eslintcache|\.hypothesis|\.nox|\.turbo|\.nyc_output|\.gradle)(/|$)"
+    r"|\.(pyc|tsbuildinfo)$"
+)
+
+
+def is_cache(name: str) -> bool:
+    """Whether a tool made this for its own use, and would make it again."""
+    return not CACHES.isdisjoint(name.split("/")) or bool(_SMALL_CACHES.search(name))
+
+
+def lies_in(name: str, folders: Container[str]) -> bool:
+    """Whether a name is below one of these folders, whose names end in a slash."""
+    end = name.find("/")
+    while end >= 0:
+        if name[: end + 1] in folders:
+            return True
+        end = name.find("/", end + 1)
+    return False
 
 
 class Stamp(NamedTuple):
@@ -20,6 +43,12 @@ class Stamp(NamedTuple):
     changed_ns: int
     modified_ns: int
     inode: int
+    bits: int
+
+    def is_settled(self) -> bool:
+        """Whether another write would get a later time. The clock ticks in milliseconds, on some disks in seconds."""
+        tick = 10**7 if self.changed_ns % 10**9 else 2 * 10**9
+        return abs(time.time_ns() - self.changed_ns) > tick
 
 
 class Tree:
@@ -49,18 +78,16 @@ class Tree:
             mode = LINK
         else:
             return None
-        return Stamp(mode, status.st_size, status.st_ctime_ns, status.st_mtime_ns, status.st_ino)
+        return Stamp(
+            mode, status.st_size, status.st_ctime_ns, status.st_mtime_ns, status.st_ino, status.st_mode & 0o777
+        )
 
-    def read(self, name: str, stamp: Stamp) -> bytes | None:
+    def open(self, name: str, stamp: Stamp) -> BinaryIO:
         """A file's bytes, or a link's target."""
         path = f"{self.root}/{name}"
-        try:
-            if stamp.mode == LINK:
-                return os.fsencode(os.readlink(path))
-            with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-                return file.read(stamp.size)
-        except OSError:
-            return None
+        if stamp.mode == LINK:
+            return io.BytesIO(os.fsencode(os.readlink(path)))
+        return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0)
 
     def walk(self, below: str = "", skip: frozenset[str] = CACHES) -> Iterator[str]:
         """Each file's name, nearest first."""
@@ -75,18 +102,12 @@ class Tree:
                     elif entry.name not in skip:
                         folders.append(f"{folder}{entry.name}/")
 
-    def expand(self, untracked: list[str], skip: frozenset[str] = CACHES) -> Iterator[str]:
-        """git's untracked names, with the files of each nested repository in place of its folder."""
-        for name in untracked:
-            yield from self.walk(name, skip) if name.endswith("/") else [name]
 
-
-def write(path: str | Path, mode: int, content: bytes) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    if mode == LINK:
-        os.symlink(content, path)
-    else:
-        with open(
-            os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if mode == EXECUTABLE else 0o666), "wb"
-        ) as f:
-            f.write(content)
+def delete(folder: str | Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    # What is left was made read-only, as Go's module cache is.
+    for top, below, _ in os.walk(folder):
+        for path in (f"{top}/{name}" for name in below if not os.path.islink(f"{top}/{name}")):
+            with suppress(OSError):
+                os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)

@@ -11,19 +11,23 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ask_codex.model.errors import Problem
 from ask_codex.model.text import one_line
-from ask_codex.system import disk, paths, project
+from ask_codex.system import paths, project
 from ask_codex.system.helper import Helper, Output, on_path
 
 SECONDS = 300
 _HARMLESS = (
-    r"^(core\.(filemode|autocrlf|eol|ignorecase|symlinks|precomposeunicode|excludesfile)|extensions\.objectformat)$"
+    r"^(core\.(filemode|autocrlf|eol|ignorecase|symlinks|precomposeunicode|excludesfile|attributesfile)"
+    r"|extensions\.objectformat)$"
 )
-_SEALED = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
+_SEALED = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "LC_ALL": "C"}
 _EXACT_BYTES = "* -text -filter -ident -working-tree-encoding\n"
+_AS_ON_DISK = {"core.symlinks": "true", "core.filemode": "true"}
 
 
 @functools.cache
@@ -86,50 +90,55 @@ def commit_id(root: Path, name: str) -> str | None:
     return None if found.code else found.out.decode().strip()
 
 
-def submodules(root: str | Path) -> list[str]:
-    """The checked-out submodules, relative to root."""
-    text = os.fsdecode(disk.read_config(Path(root, ".gitmodules")) or b"")
-    listed = {os.path.normpath(path) for path in re.findall(r'(?m)^[ \t]*path[ \t]*=[ \t]*"?(.+?)"?\s*$', text)}
-    real = (path for path in sorted(listed) if os.path.realpath(f"{root}/{path}") == f"{root}/{path}")
-    return [path for path in real if os.path.isdir(f"{root}/{path}")]
+class Look(NamedTuple):
+    stale: dict[str, int]  # indexed files that may differ, with their mode in the index
+    untracked: list[str]  # a nested repository is one name that ends in a slash
+    ignored: list[str]
+    ignored_folders: list[str]
 
 
+@dataclass(frozen=True)
 class Shadow:
-    def __init__(self, tree: Path, folder: Path, repository: Path | None = None, *, exact_bytes: bool = False) -> None:
-        """A view of the files in `tree`, kept in `folder`. An existing folder keeps its index and objects."""
-        self.tree, self.folder = tree, folder
-        self._own, shared = project.git_dirs(repository or tree)
-        found = checked(in_repository(repository or tree, "config", "-z", "--get-regexp", _HARMLESS), 1)
-        settings = {"core.excludesfile": str(paths.config_home() / "git/ignore"), "core.compression": "0"}
-        settings |= {key: value or "true" for key, _, value in (entry.partition("\n") for entry in names(found))}
-        settings["core.excludesfile"] = os.path.expanduser(settings["core.excludesfile"])
-        if exact_bytes:
-            settings |= {"core.filemode": "true", "core.symlinks": "true"}
-        sha256 = settings.pop("extensions.objectformat", "") == "sha256"
-        self._options = [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
-        self._env = _SEALED | {"GIT_DIR": str(folder), "GIT_WORK_TREE": str(tree)}
-        if not os.path.exists(folder / "HEAD"):
-            for name in ("refs", "info", "objects/info"):
-                os.makedirs(folder / name)
-            (folder / "objects/info/alternates").write_bytes(os.fsencode(shared / "objects"))
-            (folder / "info/exclude").symlink_to(shared / "info/exclude")
-            if exact_bytes:
-                (folder / "info/attributes").write_text(_EXACT_BYTES)
-            if sha256:
-                (folder / "config").write_text("[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n")
-            (folder / "HEAD").write_text("ref: refs/heads/none\n")
+    """A view of the files in `tree`, through the index and objects in `folder`."""
 
-    def borrow_index(self) -> "Shadow":
+    tree: str
+    folder: str
+    settings: dict[str, str]
+
+    @classmethod
+    def make(cls, tree: Path, folder: Path, repository: Path | None, *, exact_bytes: bool = True) -> "Shadow":
+        """With `exact_bytes`, git converts nothing. An existing folder keeps its index and objects."""
+        settings = {"core.excludesfile": str(paths.config_home() / "git/ignore"), "core.compression": "0"}
+        settings["core.attributesfile"] = str(paths.config_home() / "git/attributes")
+        if repository:
+            found = checked(in_repository(repository, "config", "-z", "--get-regexp", _HARMLESS), 1)
+            settings |= {key: value or "true" for key, _, value in (entry.partition("\n") for entry in names(found))}
+        for key in ("core.excludesfile", "core.attributesfile"):
+            settings[key] = os.path.expanduser(settings[key])
+        if not os.path.exists(folder / "HEAD"):
+            _lay_out(folder, repository, exact_bytes, settings.get("extensions.objectformat"))
+        settings.pop("extensions.objectformat", None)
+        return cls(str(tree), str(folder), settings | (_AS_ON_DISK if exact_bytes else {}))
+
+    @property
+    def index(self) -> Path:
+        return Path(self.folder, "index")
+
+    def borrow_index(self, repository: Path) -> "Shadow":
         """Copy the repository's index with its time, by which git knows the entries that it cannot trust."""
+        own = project.git_dirs(repository)[0]
         with suppress(FileNotFoundError):
-            shutil.copy2(self._own / "index", self.folder / "index")
-        for name in os.listdir(self._own):
-            if name.startswith("sharedindex."):
-                shutil.copy2(self._own / name, self.folder / name)
+            shutil.copy2(own / "index", self.index)
+        shared = [name for name in os.listdir(own) if name.startswith("sharedindex.")]
+        for name in shared:
+            shutil.copy2(own / name, Path(self.folder, name))
+        if shared:
+            self.run("update-index", "--no-split-index")
         return self
 
     def start(self, *arguments: str) -> Helper:
-        return _start((*self._options, *arguments), self.tree, self._env)
+        options = [word for key, value in self.settings.items() for word in ("-c", f"{key}={value}")]
+        return _start((*options, *arguments), self.tree, _SEALED | {"GIT_DIR": self.folder, "GIT_WORK_TREE": self.tree})
 
     def attempt(self, *arguments: str, stdin: bytes = b"") -> Output:
         with self.start(*arguments) as git:
@@ -138,22 +147,52 @@ class Shadow:
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
         return checked(self.attempt(*arguments, stdin=stdin))
 
-    def status(self, below: str = ".") -> tuple[dict[str, tuple[int, str]], list[str]]:
-        """The indexed files that may differ, with their mode and blob, and the untracked ones.
-
-        A nested repository is one untracked name that ends in a slash.
-        """
+    def look(self, below: str = ".") -> Look:
+        others = ("ls-files", "-z", "--others", "--exclude-standard")
         with (
-            self.start("ls-files", "-z", "--others", "--exclude-standard", "--", below) as others,
-            self.start("diff-files", "-z", "--raw", "--ignore-submodules=all", "--", below) as stale,
+            self.start(*others, "--", literal(below)) as visible,
+            self.start(*others, "--ignored", "--directory", "--", literal(below)) as hidden,
+            self.start("diff-files", "-z", "--raw", "--ignore-submodules=all", "--", literal(below)) as stale,
         ):
-            untracked, fields = names(checked(others.finish())), names(checked(stale.finish()))
-        entries = ((name, header[1:].split()) for header, name in zip(fields[::2], fields[1::2], strict=True))
-        return {name: (int(header[0], 8), header[2]) for name, header in entries}, untracked
+            untracked, ignored, fields = (names(checked(git.finish())) for git in (visible, hidden, stale))
+        modes = {name: int(header[1:7], 8) for header, name in zip(fields[::2], fields[1::2], strict=True)}
+        # git also names a folder that is not ignored itself, if all that it holds is.
+        holders = {name.rstrip("/").rpartition("/")[0] + "/" for name in ignored}
+        folders = [name for name in ignored if name.endswith("/") and name not in holders]
+        return Look(modes, untracked, [name for name in ignored if not name.endswith("/")], folders)
 
     def refresh(self) -> None:
         """Let the index vouch for the files that are unchanged but have new times."""
         self.attempt("update-index", "-q", "--no-split-index", "--ignore-submodules", "--unmerged", "--refresh")
 
-    def ignored(self) -> list[str]:
-        return names(self.run("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
+    def special_entries(self, below: str = ".") -> tuple[list[str], list[str]]:
+        """The submodules, and the files that git is told not to look at."""
+        entries = b"\0" + self.run("ls-files", "-z", "--stage", "-v", "--", literal(below))
+        patterns = (rb"\0. 160000 [^\t]*\t([^\0]*)", rb"\0[a-zS] 1[02][^\t]*\t([^\0]*)")
+        submodules, unwatched = ([*map(os.fsdecode, re.findall(pattern, entries))] for pattern in patterns)
+        return submodules, unwatched
+
+    def ignores(self, candidates: Iterable[str]) -> set[str]:
+        """Those names that an ignore rule matches, tracked or not."""
+        given = listing(f"./{name}" for name in candidates)
+        matched = names(self.attempt("check-ignore", "-z", "--no-index", "--stdin", stdin=given).out)
+        return {name.removeprefix("./") for name in matched}
+
+
+def literal(name: str) -> str:
+    return f":(literal){name}"
+
+
+def _lay_out(folder: Path, repository: Path | None, exact_bytes: bool, object_format: str | None) -> None:
+    for name in ("refs", "info", "objects/info"):
+        os.makedirs(folder / name, 0o700, exist_ok=True)
+    if repository:
+        shared = project.git_dirs(repository)[1]
+        (folder / "objects/info/alternates").write_bytes(os.fsencode(shared / "objects"))
+        for name in ("exclude",) if exact_bytes else ("exclude", "attributes"):
+            (folder / "info" / name).symlink_to(shared / "info" / name)
+    if exact_bytes:
+        (folder / "info/attributes").write_text(_EXACT_BYTES)
+    if object_format == "sha256":
+        (folder / "config").write_text("[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n")
+    (folder / "HEAD").write_text("ref: refs/heads/none\n")
