@@ -16,6 +16,7 @@ PARTS = {
     "start": lambda: peers.start_up(rounds),
     "sizes": peers.sizes,
     "repositories": lambda: scale.repositories(codex, rounds),
+    "store": scale.store_growth,
     "folders": lambda: scale.plain_folders(codex, rounds),
     "follow-ups": lambda: scale.follow_ups(codex, rounds),
     "listings": lambda: scale.listings(rounds),

@@ -2,16 +2,14 @@
 
 import json
 import shutil
-import sqlite3
 import time
 import uuid
-from contextlib import closing
 from functools import partial
 
 from ask_codex.setup.demo.standin import say, shell
 from ask_codex.store import records
 from bench.measure import floor, quiet, race, table, timed
-from bench.peers import new_world
+from bench.peers import NPM_BIN, new_world
 from tests.wire import Wire
 from tests.world import until
 
@@ -36,7 +34,12 @@ def repository(world, codex, wire, rounds):
     times = race(world, contestants, rounds, reset)
     added = [times[name] - times[f"bare {name}"] for name in ("question", "edit", "review")]
 
-    created, applied = [], []
+    def first_run():
+        shutil.rmtree(world.store / "snapshots/folders")
+        return timed(partial(done, wire, "AskCodex", prompt="edit"))
+
+    first = race(world, {"first": first_run}, 5, reset)["first"] - times["bare edit"]
+    created, applied, undone = [], [], []
     for _ in range(3):
         reset()
         quiet(world)
@@ -46,14 +49,20 @@ def repository(world, codex, wire, rounds):
         quiet(world)
         applied.append(timed(partial(done, wire, "CodexRun", runId=run_id, action="apply")) * 1000)
         until(lambda: not list(world.store.glob("worktrees/*/*")), 120)
-    tracking = f"{added[1]:+,.0f} ({added[1] / times['git status']:.1f}x)"
+        undone.append(timed(partial(done, wire, "CodexRun", runId=run_id, action="undo")) * 1000)
+
+    def with_ratio(milliseconds, sign="+"):
+        return f"{milliseconds:{sign},.0f} ({milliseconds / times['git status']:.1f}x)"
+
     return [
         times["git status"],
         f"{added[0]:+,.0f}",
-        tracking,
+        with_ratio(added[1]),
+        with_ratio(first),
         f"{added[2]:+,.0f}",
         sorted(created)[1],
-        sorted(applied)[1],
+        with_ratio(sorted(applied)[1], ""),
+        with_ratio(sorted(undone)[1], ""),
     ]
 
 
@@ -71,8 +80,21 @@ def repositories(codex, rounds):
             time.sleep(1.1)
             world.commit({})
             rows.append([f"{count:,} files", *repository(world, codex, wire, max(5, rounds // 2))])
-    heading = ["ms", "`git status`", "Read-only run", "Tracked edit", "Review", "Edit in a new worktree", "Apply"]
+    heading = ["ms", "`git status`", "Read-only run", "Tracked edit", "The first one", "Review"]
+    heading += ["Edit in a new worktree", "Apply", "Undo"]
     table("Delay added, by the size of the repository", heading, rows)
+
+
+def store_growth():
+    with new_world() as world, Wire(world) as wire:
+        fill(world, 1000)
+        world.commit({})
+        for number in range(100):
+            world.write("a.txt", f"{number}\ntwo\n")
+            done(wire, "AskCodex", prompt="edit")
+        quiet(world)
+        used = int(world.run(["du", "-sk", world.store]).stdout.split()[0])
+    table("The store after 100 small edits", ["", "On disk"], [["MB", f"{used / 1024:.1f}"]])
 
 
 def plain_folders(codex, rounds):
@@ -118,10 +140,18 @@ def multiply(world, result, count):
         copy = records.new_run_id()
         shutil.copytree(runs.runs / result["runId"], runs.runs / copy)
         (runs.index_of(world.repo) / copy).touch()
-    with closing(sqlite3.connect(max(world.codex_home.glob("state_*.sqlite")))) as database, database:
-        row = database.execute("select * from threads").fetchone()
-        copies = ((str(uuid.uuid4()), *row[1:]) for _ in range(count))
-        database.executemany(f"insert into threads values ({','.join('?' * len(row))})", copies)
+    original = world.rollout(result["sessionId"])
+    kinds = ('"session_meta"', '"UserMessage"', '"token_count"')
+    text = "".join(
+        line for line in original.read_text().splitlines(keepends=True) if any(kind in line for kind in kinds)
+    )
+    for _ in range(count):
+        copy = result["sessionId"][:24] + uuid.uuid4().hex[:12]
+        world.write(str(original).replace(result["sessionId"], copy), text.replace(result["sessionId"], copy))
+    # Codex indexes the files when it finds no database.
+    for database in world.codex_home.glob("state_*"):
+        database.unlink()
+    world.run([NPM_BIN / "codex", "exec", "question"])
 
 
 def listings(rounds):
@@ -135,6 +165,7 @@ def listings(rounds):
             contestants = {
                 f"`{tool}`": partial(done, wire, tool) for tool in ("CodexRun", "CodexSessions", "CodexSettings")
             }
+            contestants["`CodexSessions` elsewhere"] = partial(done, wire, "CodexSessions", cwd=str(world.outside))
             contestants |= {f"`ask-codex {word}`": partial(world.cli, word) for word in ("runs", "sessions")}
             times = race(world, contestants, max(5, rounds // 4))
             rows.append([f"{count:,} runs and sessions", *times.values()])
