@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from typing import TypeVar
 
 import anyio
 
@@ -15,8 +16,9 @@ from ask_codex.api import Engine
 from ask_codex.cli.output import is_terminal, paint
 from ask_codex.model.caller import Progress
 from ask_codex.model.errors import Problem
-from ask_codex.model.result import Result
 from ask_codex.model.text import harmless
+
+T = TypeVar("T")
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -60,7 +62,7 @@ def _write(text: str) -> None:
         print(text, end="", file=sys.stderr, flush=True)
 
 
-def attend(work: Callable[[Engine, Progress], Awaitable[Result]], *, owns_run: bool) -> Result:
+def attend(work: Callable[[Engine, Progress], Awaitable[T]], *, owns_run: bool) -> T:
     """Do the work. A signal stops a run that is ours to stop, and otherwise only the waiting."""
 
     async def interrupt(signals: AsyncIterator[signal.Signals], engine: Engine, waiting: anyio.CancelScope) -> None:
@@ -70,11 +72,17 @@ def attend(work: Callable[[Engine, Progress], Awaitable[Result]], *, owns_run: b
             else:
                 waiting.cancel()
 
-    async def main() -> Result | Problem | OSError | None:
-        outcome: Result | Problem | OSError | None = None
+    async def keep_awake() -> None:
+        """Inside a sandbox with no network, a thread cannot wake the event loop through its socket."""
+        while True:
+            await anyio.sleep(0.2)
+
+    async def main() -> T | Problem | OSError | None:
+        outcome: T | Problem | OSError | None = None
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
             async with anyio.create_task_group() as tasks:
                 engine = Engine(tasks)
+                tasks.start_soon(keep_awake)
                 with anyio.CancelScope() as waiting:
                     tasks.start_soon(interrupt, signals, engine, waiting)
                     try:
@@ -91,6 +99,6 @@ def attend(work: Callable[[Engine, Progress], Awaitable[Result]], *, owns_run: b
         outcome = anyio.run(main)
     finally:
         status.close()
-    if not isinstance(outcome, Result):
+    if outcome is None or isinstance(outcome, Problem | OSError):
         raise outcome or KeyboardInterrupt
     return outcome
