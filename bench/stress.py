@@ -20,7 +20,7 @@ MAX_GROWTH_MB = 40
 
 def play(request):
     """Each prompt is `stress KIND TAG`, and each answer and edit carries its tag."""
-    _, kind, tag = user_text(request).split()
+    _, kind, tag = user_text(request).split()[:3]
     if tool_outputs(request) or kind in ("question", "follow-up"):
         return say(tag)
     if kind in ("edit", "worktree"):

@@ -106,7 +106,8 @@ class Report(BaseModel):
 async def test_an_ordinary_schema_goes_out_strict_and_the_output_fits_the_callers(world, model, connect):
     schema = Report.model_json_schema()
     model.on("good", say('{"title": "t", "score": null, "issues": [{"line": 1, "note": null}]}'))
-    model.on("wrong", say('{"title": 5, "score": null, "issues": []}'))
+    for cue in ("wrong", "does not fit"):
+        model.on(cue, say('{"title": 5, "score": null, "issues": []}'))
     async with connect() as agent:
         good = await agent.ask("good", outputSchema=schema)
         sent = model.requests[-1]["text"]["format"]
@@ -120,7 +121,7 @@ async def test_an_ordinary_schema_goes_out_strict_and_the_output_fits_the_caller
     assert sent["schema"]["$defs"]["Issue"]["additionalProperties"] is False
     assert (wrong["error"]["kind"], prose["error"]["kind"], prose["answer"]) == ("schema", "schema", "ok")
     assert "$.title" in wrong["error"]["message"] and '"title": 5' in wrong["answer"]
-    assert "never fetched" in refused["error"]["message"] and len(model.requests) == 3
+    assert "never fetched" in refused["error"]["message"] and len(model.requests) == 5
     assert not world.find("schema.json")
 
 

@@ -10,7 +10,7 @@ from ask_codex.codex import calls, events, failures, ledger, reviews
 from ask_codex.codex.answer import Answer
 from ask_codex.codex.events import Event
 from ask_codex.codex.ledger import Entries, Ledger
-from ask_codex.codex.outcome import Execution, TurnOutcome
+from ask_codex.codex.outcome import Execution, TurnOutcome, note_patch
 from ask_codex.codex.refusals import Refusal
 from ask_codex.codex.stream import decode, unwrap
 from ask_codex.model.base import Json
@@ -146,12 +146,7 @@ class Account:
             # A patch writes through a link, but deletes the link itself.
             path = str(paths.unaliased(given) if kind == "delete" else paths.real(given))
             self._patched_at[path] = max(event.at, self._patched_at.get(path, 0))
-            before = patched.pop(path, None)
-            existed = before != "add" if before else kind != "add"
-            if kind != "delete":
-                patched[path] = "update" if existed else "add"
-            elif existed:
-                patched[path] = "delete"
+            note_patch(patched, path, kind)
 
     @property
     def _agents(self) -> list[_Agent]:

@@ -1,5 +1,6 @@
 """Codex's command line. No other module knows its flags."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -41,6 +42,7 @@ def argv(spec: TurnSpec, schema_file: Path | None) -> list[str]:
     for name in _SWITCHES_OF_GIT:
         if name in spec.git_guard:
             config[f"shell_environment_policy.set.{name}"] = os.environ.get(name, "0")
+    config |= {f"shell_environment_policy.set.{name}": value for name, value in spec.variables.items()}
     if schema_file:
         flags.append(f"--output-schema={schema_file}")
     flags += [f"--image={image}" for image in spec.images]
@@ -52,6 +54,19 @@ def argv(spec: TurnSpec, schema_file: Path | None) -> list[str]:
         *(spec.binary.path, "exec", *overrides(restrictions), *extra),
         *(*flags, *overrides(config), *pin_hooks(spec.trusted_hooks)),
         *(f"--cd={spec.cwd}", *_subcommand(spec.start), "-"),
+    ]
+
+
+def sandbox_argv(spec: TurnSpec, profile: Json) -> list[str]:
+    """What goes before a command that is to run under a turn's recorded profile."""
+    extra = extra_args.read()
+    # The recorded profile leaves out a proxy's list of domains, which comes from the config.
+    named = [] if isinstance(spec.conveyance, ByMode) else _sandbox_flags(spec)
+    state = json.dumps({"permissionProfile": profile, "sandboxCwd": spec.cwd.as_uri()})
+    return [
+        *(spec.binary.path, "sandbox", *extra.profile_words, *extra.config_words),
+        *(word for word in named if not word.startswith("--add-dir")),
+        *(f"--sandbox-state-json={state}", "--"),
     ]
 
 

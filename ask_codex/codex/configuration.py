@@ -1,6 +1,5 @@
 """What Codex's configuration means for a run. It is cached, so it holds no value that could be a secret."""
 
-import re
 from pathlib import Path
 
 from ask_codex.codex.catalog import Catalog
@@ -60,7 +59,9 @@ class CodexSettings(Frozen):
     plugins: list[str] = []
     homes: list[str] = []  # the folders whose config is loaded, the weakest first
     untrusted_homes: list[str] = []  # a project's own, which would take effect were it trusted
+    is_trusted: bool = False
     is_distrusted: bool = False
+    set_variables: list[str] = []  # the names that shell_environment_policy sets
     more_files: list[str] = []  # that the answer depends on
 
     def exec_rules(self) -> list[Path]:
@@ -68,10 +69,3 @@ class CodexSettings(Frozen):
         return [
             folder / name for folder in folders for name in sorted(disk.names_in(folder)) if name.endswith(".rules")
         ]
-
-
-def rule_kinds(files: list[Path]) -> tuple[bool, bool]:
-    """Whether some exec rule may allow a command, and whether some rule forbids one or asks first."""
-    text = b"\n".join(disk.read_config(file) or b"" for file in files)
-    restricting = len(re.findall(rb"""decision\s*=\s*["'](?:forbidden|prompt)["']""", text))
-    return text.count(b"prefix_rule") > restricting or b"allow" in text, bool(re.search(rb"forbidden|prompt", text))

@@ -43,6 +43,7 @@ class InForce:
     effort: str | None = None
     cwd: str | None = None
     permissions: Permissions | None = None
+    profile: Json | None = None  # the same in Codex's own form, which `codex sandbox` takes
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,8 @@ def _ask(binary: Binary, cwd: Path, extra: ExtraArgs) -> CodexSettings:
         plugins=list(table(config, "plugins")),
         homes=[layer.home for layer in effective.loaded if layer.home],
         untrusted_homes=[layer.home for layer in effective.layers if not layer.is_enabled and _has_files(layer.home)],
+        set_variables=[name for name in table(config, "shell_environment_policy", "set") if name.isidentifier()],
+        is_trusted=_trust_level(own.config, cwd) == "trusted",
         is_distrusted=_trust_level(own.config, cwd) == "untrusted",
         more_files=_more_files(config, cwd),
     )

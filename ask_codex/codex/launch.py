@@ -29,7 +29,7 @@ def start(spec: TurnSpec) -> Child:
             cwd=spec.cwd,
             env=spec.binary.environment() | dict(spec.git_guard),
             run_id=spec.run_id,
-            placeholders=_placeholders(spec),
+            placeholders=placeholders(spec),
             scratch=spec.scratch,
             sandboxed=spec.grant.sandbox != "danger-full-access",
         )
@@ -40,7 +40,7 @@ def start(spec: TurnSpec) -> Child:
         raise Problem("crash", f"Codex could not be started: {error}", fix) from None
 
 
-def _placeholders(spec: TurnSpec) -> Placeholders:
+def placeholders(spec: TurnSpec) -> Placeholders:
     registry = f"{os.environ.get('TMPDIR') or '/tmp'}/codex-bwrap-synthetic-mount-targets-{os.geteuid()}"
     return Placeholders(spec.placeholders, f"{registry}/lock", "--sandbox-policy-cwd")
 

@@ -1,13 +1,14 @@
-"""What a turn came to. It states facts, and leaves the verdict to `conclude`."""
+"""What a turn or a check came to. These state facts, and leave the verdict to `conclude`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ask_codex.codex.events import InForce
 from ask_codex.codex.refusals import Refusal
 from ask_codex.codex.reviews import Judgement
 from ask_codex.model.errors import Problem
-from ask_codex.model.result import ChangeKind, Limit, ToolCall, Usage
+from ask_codex.model.result import ChangeKind, Limit, ToolCall, Usage, total
 from ask_codex.shell.reading import Reading
 
 
@@ -43,5 +44,51 @@ class TurnOutcome:
     session_total: Usage | None = None
     quota: Mapping[str, Limit] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    session_file: str = ""  # its name
+    session_file: Path | None = None
     session_bytes: int = 0  # how far it went
+
+    def then(self, later: "TurnOutcome") -> "TurnOutcome":
+        """This turn and the session's next one, as if they had been one."""
+        patched = dict(self.patched)
+        for path, kind in later.patched.items():
+            note_patch(patched, path, kind)
+        return replace(
+            later,
+            session_id=later.session_id or self.session_id,
+            in_force=later.in_force or self.in_force,
+            answer=later.answer or self.answer,
+            last_answer=later.last_answer or self.last_answer,
+            executions=self.executions + later.executions,
+            patched=patched,
+            patched_at={**self.patched_at, **later.patched_at},
+            refusals=self.refusals + later.refusals,
+            sandbox_fault=later.sandbox_fault or self.sandbox_fault,
+            tool_calls=tuple(dict.fromkeys(self.tool_calls + later.tool_calls)),
+            sub_agents=self.sub_agents | later.sub_agents,
+            cut_off=tuple(dict.fromkeys(self.cut_off + later.cut_off)),
+            usage=total(self.usage, later.usage),
+            uncounted=total(self.uncounted, later.uncounted),
+            session_total=later.session_total or self.session_total,
+            quota={**self.quota, **later.quota},
+            warnings=self.warnings + later.warnings,
+            session_file=later.session_file or self.session_file,
+            session_bytes=later.session_bytes or self.session_bytes,
+        )
+
+
+def note_patch(patched: dict[str, ChangeKind], path: str, kind: str) -> None:
+    """Fold one more patch into what all patches so far have done to each file."""
+    before = patched.pop(path, None)
+    existed = before != "add" if before else kind != "add"
+    if kind != "delete":
+        patched[path] = "update" if existed else "add"
+    elif existed:
+        patched[path] = "delete"
+
+
+@dataclass(frozen=True)
+class CheckOutcome:
+    exit_code: int | None = None  # None where it was stopped, or never began
+    ending: str = ""  # the end of its output
+    obstacle: str | None = None  # why it could not start
+    stop: Problem | None = None  # why it was stopped

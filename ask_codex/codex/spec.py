@@ -61,5 +61,6 @@ class TurnSpec:
     hooks: bool = True
     trusted_hooks: Mapping[str, str] = field(default_factory=dict)
     git_guard: Mapping[str, str] = field(default_factory=dict)  # variables for Codex's own git, not for the model's
+    variables: Mapping[str, str] = field(default_factory=dict)  # for the model's commands, not for Codex itself
     distrusted: tuple[Path, ...] = ()
     placeholders: tuple[str, ...] = ()  # guarded folders that do not exist, for which the sandbox makes empty ones

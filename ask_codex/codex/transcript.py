@@ -172,6 +172,7 @@ def _in_force(context: Json) -> events.InForce:
         effort=text_at(context, "effort") or None,
         cwd=text_at(context, "cwd") or None,
         permissions=_permissions(context),
+        profile=table(context, "permission_profile") or None,
     )
 
 
@@ -183,7 +184,9 @@ def _permissions(context: Json) -> Permissions | None:
         mode = "danger-full-access"
     if mode not in SANDBOXES:
         return None
-    entries = [_entry(table(one)) for one in listed(table(context, "permission_profile", "file_system").get("entries"))]
+    entries = [
+        rule_of(table(one)) for one in listed(table(context, "permission_profile", "file_system").get("entries"))
+    ]
     network = policy.get("network_access") is True or table(context, "permission_profile").get("network") == "enabled"
     if entries:
         return Permissions(rules=rules_of(entry for entry in entries if entry[0]), network=network).simplified()
@@ -192,7 +195,7 @@ def _permissions(context: Json) -> Permissions | None:
     return plain.with_rules(added).but(network=network or mode == "danger-full-access")
 
 
-def _entry(entry: Json) -> tuple[str, Access]:
+def rule_of(entry: Json) -> tuple[str, Access]:
     place = table(entry, "path")
     special = text_at(place.get("value"), "kind")
     name = f":{special}" if special else text_at(place, "path") or text_at(place, "pattern")

@@ -60,6 +60,13 @@ async def run_turn(
         await anyio.sleep(_POLL_SECONDS)
 
 
+def next_turn(spec: TurnSpec, last: TurnOutcome, prompt: str) -> TurnSpec:
+    """The same session's next turn, with the same settings."""
+    assert last.session_id
+    model = (last.in_force and last.in_force.model) or spec.model
+    return replace(spec, start=Resume(last.session_id, last.session_file), prompt=prompt, model=model, images=())
+
+
 async def _wait_for_writer(session_id: str, patience: float, on_event: OnEvent) -> None:
     """The session's last Codex may still be shutting down, or a person may have it open."""
     began = time.monotonic()
@@ -217,7 +224,7 @@ class _Turn:
             problem=problem,
             session_id=outcome.session_id if self._is_announced else None,
             warnings=(*outcome.warnings, *self._warnings(outcome, problem)),
-            session_file=session.path.name if session and session.path else "",
+            session_file=session.path if session else None,
             session_bytes=session.offset if session else 0,
         )
 

@@ -15,6 +15,7 @@ from ask_codex.model.sandbox import Sandbox
 from ask_codex.model.text import one_line
 
 MAX_PROMPT_CHARS = 1_048_576
+MAX_CHECK_CHARS = 10_000
 MAX_MINUTES = 7 * 24 * 60
 
 
@@ -25,6 +26,13 @@ def _folded(value: object) -> object:
 def _as_typed_in_prose(value: object) -> object:
     """No model id has full-width letters or ends in a full stop."""
     return unicodedata.normalize("NFKC", value).strip().rstrip(".") if isinstance(value, str) else value
+
+
+def _as_script(value: object) -> object:
+    """To a shell, a carriage return is part of a word."""
+    if value is False or (isinstance(value, str) and value.strip().lower() == "off"):
+        return "off"
+    return value.replace("\r\n", "\n") if isinstance(value, str) else value
 
 
 def _listed(value: object) -> object:
@@ -41,6 +49,11 @@ ModelName = Annotated[Name, BeforeValidator(_as_typed_in_prose)]
 Effort = Annotated[Name, Folded]
 Location = Annotated[str, StringConstraints(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 Locations = Annotated[list[Location], Field(max_length=32), BeforeValidator(_listed)]
+Script = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_CHECK_CHARS, pattern=r"^[^\x00]*$"),
+    BeforeValidator(_as_script),
+]
 Minutes = Annotated[float, Field(gt=0, le=MAX_MINUTES)]
 Seconds = Annotated[float, Field(ge=0)]
 Stage = Literal["propose", "update", "apply", "verify", "review"]
@@ -100,11 +113,20 @@ class Ask(TurnRequest):
     sandbox: Annotated[Sandbox, Folded] | None = Field(
         default=None, description="Default workspace-write, or less if Codex is set up so"
     )
+    check: Script | None = Field(
+        default=None,
+        description="A shell command that proves it done, such as pytest -q. Run after Codex, in its sandbox; or off",
+    )
+    check_retries: int | None = Field(
+        default=None, ge=0, le=10, description="How often a failed check goes back to Codex. Default 2"
+    )
     session_id: Name | None = Field(default=None, description="Continue this session, keeping its settings")
     detach: bool = Field(
         default=False, description="Return once started; the run outlives this server. Cap 120 minutes"
     )
-    worktree: bool = Field(default=False, description="Work in a copy of the workspace, to apply or discard later")
+    worktree: bool | None = Field(
+        default=None, description="Work in a copy of the workspace, to apply or discard later"
+    )
     fork: bool = Field(default=False, description="Branch off the given session, leaving it as it is")
     stage: Annotated[Stage, Folded] | None = Field(default=None, description="review is read-only; the others write")
     agent: Name | None = Field(default=None, description="A persona from .codex/agents/NAME.toml")
@@ -128,9 +150,10 @@ class RunQuery(Arguments):
     run_id: Name | Annotated[list[Name], Field(max_length=256)] | None = Field(
         default=None, description="A list waits for the first to end. Omit to list recent runs"
     )
-    action: Annotated[Literal["wait", "cancel", "apply", "undo", "sync", "discard"], Folded] = Field(
+    action: Annotated[Literal["wait", "compare", "cancel", "apply", "undo", "sync", "discard"], Folded] = Field(
         default="wait",
-        description="Default wait. apply brings a worktree in, or redoes an undo; sync updates a worktree",
+        description="Default wait. compare waits for all, best first; apply brings a worktree in, or redoes an undo; "
+        "sync updates a worktree",
     )
     paths: Annotated[list[Location], Field(min_length=1, max_length=10_000), BeforeValidator(_listed)] | None = Field(
         default=None, description="Only apply or undo these files or folders"

@@ -20,6 +20,7 @@ ErrorKind = Literal[
     "sandbox",
     "network",
     "schema",
+    "check",
     "no_answer",
     "crash",
     "timeout",

@@ -10,7 +10,7 @@ from ask_codex.model.text import encodable
 
 Status = Literal["completed", "running", "blocked", "failed", "timeout", "cancelled"]
 ChangeKind = Literal["add", "update", "delete"]
-Part = Literal["answer", "diff", "log", "result"]
+Part = Literal["answer", "diff", "check", "log", "result"]
 
 MAX_LISTED_FILES = 100
 
@@ -28,6 +28,11 @@ class Usage(Frozen):
         if not isinstance(counts, dict):
             return None
         return cls(**{name: counts[name] if isinstance(counts.get(name), int) else 0 for name in cls.model_fields})
+
+    @property
+    def spent(self) -> int:
+        """Uncached input plus output, which is what uses up a quota."""
+        return self.input_tokens - self.cached_input_tokens + self.output_tokens
 
     def plus(self, other: "Usage | None", times: int = 1) -> "Usage":
         return Usage(**{name: count + times * getattr(other, name, 0) for name, count in self})
@@ -48,6 +53,10 @@ class ChangedFile(Frozen):
     ignored: bool = False
     cannot_restore: bool = False
 
+    @property
+    def lines(self) -> int:
+        return (self.added or 0) + (self.removed or 0)
+
 
 class Commit(Frozen):
     id: str
@@ -60,6 +69,16 @@ class Command(Frozen):
     masked: bool = False
     stale: bool = False
     tail: str = ""
+
+
+class Check(Frozen):
+    """The check that ask-codex ran itself, as it last ended."""
+
+    command: str
+    exit_code: int | None = None
+    tries: int
+    tail: str = ""
+    touched: list[str] = []
 
 
 class ToolCall(Frozen):
@@ -87,6 +106,7 @@ class Failure(Frozen):
 class Result(Frozen):
     status: Status
     error: Failure | None = None
+    check: Check | None = None
     warnings: list[str] = []
     refused: list[str] = []
     answer: str = ""
@@ -95,6 +115,7 @@ class Result(Frozen):
     findings: list[Finding] = []
     changed_files: list[ChangedFile] = []
     other_changed_files: int = 0
+    other_changed_lines: int = 0
     earlier_files: list[ChangedFile] = []
     conflicts: list[str] = []
     branch: str | None = None
@@ -127,6 +148,11 @@ class Result(Frozen):
     def is_error(self) -> bool:
         return self.status not in ("completed", "running")
 
+    @property
+    def has_passed(self) -> bool:
+        """A pass counts only for a run that completed, since anything else may have come after it."""
+        return self.status == "completed" and self.check is not None and self.check.exit_code == 0
+
     def failed(self, problem: Problem, status: Status | None = None) -> Self:
         stopped: dict[ErrorKind, Status] = {"timeout": "timeout", "cancelled": "cancelled"}
         words = {"message": encodable(problem.message), "fix": encodable(problem.fix)}
@@ -134,8 +160,11 @@ class Result(Frozen):
         return self.but(status=status or stopped.get(problem.kind, "failed"), error=error)
 
     def with_files(self, files: list[ChangedFile]) -> Self:
-        listed = files[:MAX_LISTED_FILES]
-        return self.but(changed_files=listed, other_changed_files=len(files) - len(listed))
+        rest = files[MAX_LISTED_FILES:]
+        lines = sum(file.lines for file in rest)
+        return self.but(
+            changed_files=files[:MAX_LISTED_FILES], other_changed_files=len(rest), other_changed_lines=lines
+        )
 
     def with_warnings(self, *warnings: str) -> Self:
         return self.but(warnings=list(dict.fromkeys([*self.warnings, *map(encodable, warnings)])))

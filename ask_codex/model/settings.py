@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ask_codex.model.arguments import Arguments, Effort, Folded, Minutes, ModelName, Name, Seconds
+from ask_codex.model.arguments import Arguments, Effort, Folded, Minutes, ModelName, Name, Script, Seconds
 from ask_codex.model.sandbox import Sandbox
 
 
@@ -20,6 +20,7 @@ class Settings(Arguments):
     default_model: ModelName = "default"
     default_reasoning: Effort | None = None
     default_sandbox: Annotated[Sandbox, Folded] | None = None  # None leaves it to Codex's own config
+    default_check: Script | None = None
     default_timeout_minutes: Minutes = 10
     model_aliases: dict[ModelName, ModelName] = Field(default_factory=dict)
     max_sandbox: Annotated[Sandbox, Folded] = "danger-full-access"

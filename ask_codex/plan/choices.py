@@ -6,14 +6,13 @@ from pathlib import Path
 from ask_codex.codex import personas
 from ask_codex.codex.configuration import CodexSettings
 from ask_codex.codex.personas import Persona
-from ask_codex.codex.spec import MAX_INSTRUCTION_BYTES, New, Review, TurnSpec
+from ask_codex.codex.spec import Review, TurnSpec
 from ask_codex.model.arguments import Ask
 from ask_codex.model.errors import Problem
 from ask_codex.model.sandbox import Sandbox, narrows, wider
 from ask_codex.model.settings import Settings
 from ask_codex.model.text import one_line, some
 from ask_codex.plan.continuation import Continued
-from ask_codex.plan.inputs import check_prompt
 from ask_codex.system import paths
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
@@ -69,15 +68,3 @@ def with_model(
     lower = _EFFORTS[: _EFFORTS.index(effort)] if effort in _EFFORTS else _EFFORTS
     nearest = next((offered for offered in reversed(offer.efforts) if offered in lower), offer.efforts[0])
     return replace(spec, model=model, effort=nearest), [f"{lack}, so {nearest} is used."]
-
-
-def with_instructions(spec: TurnSpec, instructions: str) -> TurnSpec:
-    """Codex ignores new developer instructions in a continued session, so there they go before the prompt."""
-    if not instructions:
-        return spec
-    combined = "\n\n".join(filter(None, [spec.settings.instructions, instructions]))
-    if isinstance(spec.start, New) and len(combined.encode()) < MAX_INSTRUCTION_BYTES:
-        return replace(spec, start=New(combined))
-    prompt = f"<persona>\nFrom now on, work by these instructions.\n\n{instructions}\n</persona>\n\n{spec.prompt}"
-    check_prompt(prompt)
-    return replace(spec, prompt=prompt)

@@ -17,7 +17,7 @@ from ask_codex.model.settings import Settings
 from ask_codex.model.text import one_line
 from ask_codex.system import disk, paths, project
 
-PROJECT_MAY_SET = ("defaultModel", "defaultReasoning", "defaultTimeoutMinutes", "modelAliases")
+PROJECT_MAY_SET = ("defaultModel", "defaultReasoning", "defaultTimeoutMinutes", "modelAliases", "defaultCheck")
 PROJECT_MAY_NARROW = ("defaultSandbox", "maxSandbox")
 
 
@@ -26,6 +26,7 @@ class Config:
     settings: Settings = field(default_factory=Settings)
     sources: dict[str, Path] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    own_check: str | None = None  # the user's default, which holds where a project's own may not
 
 
 def _spelling(key: str) -> str:
@@ -101,6 +102,8 @@ def _apply(config: Config, path: Path) -> None:
             continue
         setattr(config.settings, name, dict(sorted((current | value).items())) if isinstance(value, dict) else value)
         config.sources[key] = path
+    if not from_project:
+        config.own_check = config.settings.default_check
 
 
 def _project_may_set(key: str, value: Any, current: Any) -> bool:

@@ -29,6 +29,7 @@ class Continued:
     worktree: WorktreeRef | None = None
     usage: Usage | None = None
     uncounted: Usage | None = None
+    note: SessionNote | None = None
     warnings: tuple[str, ...] = ()  # of use only if the session turns out to exist
 
 
@@ -65,6 +66,7 @@ def _as_noted(session_id: str, file: Path | None, note: SessionNote) -> Continue
         worktree=note.worktree,
         usage=note.usage,
         uncounted=note.uncounted,
+        note=note,
     )
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ask_codex.model.arguments import Ask
-from ask_codex.model.errors import Problem
+from ask_codex.model.errors import Call, Problem
 from ask_codex.plan.continuation import Continued
 from ask_codex.store import kept
 from ask_codex.store.records import Run, Store, WorktreeRef
@@ -21,7 +21,11 @@ def choose(ask: Ask, continued: Continued | None, store: Store, run_id: str) -> 
     origin = paths.existing_folder(given)
     if continued and continued.cwd_is_resolved and not ask.cwd and str(origin) != continued.cwd:
         raise Problem("input", f"The session's folder is now a link to {origin}.", "Pass it as `cwd` to confirm it.")
-    if not earlier and not ask.worktree:
+    if earlier and ask.worktree is False and kept.at(earlier).exists:
+        message = f"`worktree` is off, but the work so far is in the worktree {kept.at(earlier).tree}."
+        applying = Call("CodexRun", {"runId": os.path.basename(earlier.home), "action": "apply"})
+        raise Problem("input", message, "Leave that argument out to go on there, or first bring it in with", applying)
+    if not (bool(earlier) if ask.worktree is None else ask.worktree):
         return origin, None
     root = project.repository_root(origin)
     if root is None:

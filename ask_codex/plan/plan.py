@@ -11,6 +11,7 @@ from ask_codex.model.base import Frozen
 from ask_codex.model.settings import Settings
 from ask_codex.plan.access import Bounds
 from ask_codex.plan.continuation import Continued
+from ask_codex.plan.proof import Proof
 from ask_codex.store.records import WorktreeRef
 
 if TYPE_CHECKING:
@@ -43,6 +44,9 @@ class Plan:
     continued: Continued | None = None
     worktree: WorktreeRef | None = None
     schema: "OutputSchema | None" = None
+    proof: Proof | None = None
+    named_check: str | None = None  # by a call, which is what a follow-up inherits
+    briefing: str = ""
 
     @property
     def resumed_id(self) -> str | None:

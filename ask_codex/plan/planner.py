@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ask_codex.codex import binary, capabilities, configuration, inquiry, legacy
+from ask_codex.codex import binary, capabilities, exec_rules, inquiry, legacy
 from ask_codex.codex.personas import Persona
 from ask_codex.codex.spec import Fork, New, Resume, Review, Start, TurnSpec
 from ask_codex.model.arguments import Ask, ReviewRequest
@@ -12,7 +12,7 @@ from ask_codex.model.errors import Problem
 from ask_codex.model.sandbox import Sandbox, wider
 from ask_codex.model.settings import Settings
 from ask_codex.model.text import one_line
-from ask_codex.plan import access, choices, config, continuation, inputs, place, protected
+from ask_codex.plan import access, briefing, choices, config, continuation, inputs, place, proof, protected
 from ask_codex.plan.access import Wish
 from ask_codex.plan.continuation import Continued
 from ask_codex.plan.plan import Job, Plan
@@ -45,7 +45,7 @@ def plan(job: Job, run: Run) -> Plan:
     wishes = replace(_wishes(ask, origin, persona, inherited, settings, continued), reads=tuple(images))
     if worktree:
         wishes = replace(wishes, worktree=(Path(worktree.origin), kept.at(worktree).tree))
-    rules = configuration.rule_kinds(theirs.exec_rules())
+    rules = exec_rules.kinds(theirs.exec_rules())
     bounds = access.Bounds(settings.max_sandbox, theirs, job.caller, protected.find(), run.store.runs, *rules)
     decision = access.decide(wishes, bounds)
 
@@ -72,19 +72,32 @@ def plan(job: Job, run: Run) -> Plan:
     spec, trust_warnings = _with_project_untrusted(spec, origin, wishes.worktree)
     reach = project.workspace_of(origin) if decision.grant.sandbox == "danger-full-access" else origin
     watched = [] if decision.grant.sandbox == "read-only" else [reach, *decision.folders]
+    note = continued.note if continued else None
+    check, check_warnings = (None, []) if job.review else proof.choose(ask, note, loaded, spec, worktree)
+    news = "" if job.review else briefing.of(check, wishes.worktree)
     return Plan(
-        spec=choices.with_instructions(spec, persona.developer_instructions.strip()),
+        spec=briefing.told(spec, persona.developer_instructions.strip(), news, note.briefing if note else ""),
         settings=settings,
         bounds=bounds,
         title=one_line(ask.prompt, 80),
         origin=origin,
-        warnings=(*loaded.warnings, *persona_warnings, *decision.warnings, *model_warnings, *trust_warnings),
+        warnings=(
+            *loaded.warnings,
+            *persona_warnings,
+            *decision.warnings,
+            *model_warnings,
+            *trust_warnings,
+            *check_warnings,
+        ),
         folders=decision.folders,
         follows_config=decision.follows_config,
         watched=tuple(access.moved(folder, wishes.worktree) for folder in watched),
         continued=continued,
         worktree=worktree,
         schema=schema,
+        proof=check,
+        named_check=ask.check or (note.check if note else None),
+        briefing=news,
     )
 
 

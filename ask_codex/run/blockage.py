@@ -18,14 +18,19 @@ _INCIDENTAL = re.compile(
 )
 _GUARDED = [(name,) for name in GUARDED_NAMES]
 _MESSAGE = "The sandbox refused Codex's writes and it changed no file, whatever the answer says."
+_IN_THE_COPY = "Do what was refused, but in your own copy of the workspace, with relative paths."
 _AGAIN = "You may write now. Do what was refused."
+
+
+def _is_in_original(refusal: Refusal, plan: Plan) -> bool:
+    return bool(plan.worktree and refusal.path and paths.inside(refusal.path, plan.worktree.origin))
 
 
 def _hinders(refusal: Refusal, plan: Plan, turn: TurnOutcome) -> bool:
     """A patch, or a write to the workspace's own files: not a cache, a temporary file or a commit."""
     if refusal.kind != "write":
         return refusal.kind != "command"
-    cwd = plan.spec.cwd
+    cwd = Path(plan.worktree.origin) if plan.worktree and _is_in_original(refusal, plan) else plan.spec.cwd
     if refusal.path is None or not paths.inside(refusal.path, cwd):
         return False
     relative = os.path.relpath(refusal.path, cwd)
@@ -46,6 +51,16 @@ def blockage(plan: Plan, turn: TurnOutcome, refusals: list[Refusal]) -> Problem 
     if all(refusal.kind == "hooked patch" for refusal in hindering):
         message = "A hook refused Codex's patches and it changed no file, whatever the answer says."
         return Problem("sandbox", message, "Meet the hook's reason, or change the hook.").resumable(turn.session_id)
+
+    if (
+        turn.session_id
+        and plan.spec.grant.sandbox != "read-only"
+        and all(_is_in_original(one, plan) for one in hindering)
+    ):
+        message = (
+            "Codex tried to write to the real workspace, not its copy, and changed no file, whatever the answer says."
+        )
+        return Problem("sandbox", message, "Send it back to the copy:", go_on(turn.session_id, _IN_THE_COPY))
 
     cwd = plan.spec.cwd
     elsewhere = [one for one in hindering if one.path and not paths.inside(one.path, cwd)]

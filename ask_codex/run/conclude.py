@@ -6,16 +6,18 @@ from ask_codex.codex.events import InForce
 from ask_codex.codex.outcome import TurnOutcome
 from ask_codex.codex.refusals import Refusal
 from ask_codex.model.errors import Problem, go_on
-from ask_codex.model.result import Result, Usage, total
-from ask_codex.model.text import encodable, some
+from ask_codex.model.result import Check, Result, Usage, total
+from ask_codex.model.text import encodable, ending_of, shown_command, some
 from ask_codex.plan.plan import Plan
 from ask_codex.run import evidence
 from ask_codex.run.blockage import blockage
+from ask_codex.run.course import Course
 from ask_codex.run.evidence import MAX_LISTED, Changes
-from ask_codex.store.records import SessionNote
 
 # After any other kind of failure, the same session would only fail again.
 _RESUMABLE = ("timeout", "cancelled", "api", "crash", "rate_limit", "network", "auth")
+_PASSED_TAIL_CHARS = 120
+_FAILED_TAIL_CHARS = 2000
 
 
 def opening(plan: Plan) -> Result:
@@ -37,40 +39,73 @@ def nothing_to_review(run_id: str | None) -> Result:
     return Result(status="completed", run_id=run_id, verdict="no changes", answer="There are no changes to review.")
 
 
-def conclude(plan: Plan, turn: TurnOutcome, changes: Changes) -> Result:
-    result = _receipt(plan, turn, changes)
-    if turn.problem:
-        can_go_on = turn.problem.kind in _RESUMABLE
-        return result.failed(turn.problem.resumable(result.session_id) if can_go_on else turn.problem)
-    has_sandbox = plan.spec.grant.sandbox != "danger-full-access"
-    if turn.sandbox_fault and has_sandbox and not any(one.exit_code == 0 for one in turn.executions):
-        # A reviewer that could read nothing has judged nothing.
-        return result.but(verdict=None, findings=[]).failed(turn.sandbox_fault, "blocked")
+def conclude(plan: Plan, course: Course, changes: Changes) -> Result:
+    turn = course.turn
+    result = _receipt(plan, turn, changes).but(check=_last_check(plan, course, changes))
+    if problem := turn.problem or (course.checks[-1].stop if course.checks else None):
+        return result.failed(problem.resumable(result.session_id) if problem.kind in _RESUMABLE else problem)
     has_changed = bool(changes.commits) or any(evidence.is_by_codex(change, turn) for change in changes.files)
-    if not has_changed and not plan.is_review and (problem := blockage(plan, turn, _refusals(plan, turn))):
-        return result.failed(problem, "blocked")
+    if problem := hindrance(plan, turn, has_changed=has_changed):
+        # A reviewer that could read nothing has judged nothing.
+        return result.but(verdict=None, findings=[]).failed(problem, "blocked")
+    misfit = None
+    if plan.schema:
+        try:
+            output = plan.schema.read(turn.last_answer)
+            result = result.but(output=output, answer=json.dumps(output, ensure_ascii=False))
+        except Problem as unfit:
+            misfit = unfit
+    if course.checks and course.checks[-1].exit_code != 0:
+        return result.failed(_failed_check(course, result))
     if not result.answer and not has_changed:
         message = "Codex ended its turn with no answer and no changed file."
-        return result.failed(_with_question(Problem("no_answer", message, ""), result, "Give your answer."))
-    result = result.but(status="completed")
-    return _with_output(result, plan, turn)
+        call = go_on(result.session_id, "Give your answer.") if result.session_id else None
+        return result.failed(Problem("no_answer", message, "Ask again with" if call else "Start it again.", call))
+    result = result.failed(misfit) if misfit else result.but(status="completed")
+    if result.check and result.check.touched:
+        warning = f"The check passed after tests or their settings were changed: {some(result.check.touched)}."
+        return result.but(warnings=[f"{warning} Read that part of the diff.", *result.warnings])
+    return result
 
 
-def _with_question(problem: Problem, result: Result, prompt: str, **arguments: object) -> Problem:
-    if result.session_id is None:
-        return problem.resumable(None)
-    fix = f"{problem.fix} Ask again with".strip()
-    return Problem(problem.kind, problem.message, fix, go_on(result.session_id, prompt, **arguments))
+def hindrance(plan: Plan, turn: TurnOutcome, *, has_changed: bool) -> Problem | None:
+    """What kept a completed turn from doing its task."""
+    has_sandbox = plan.spec.grant.sandbox != "danger-full-access"
+    if turn.sandbox_fault and has_sandbox and not any(one.exit_code == 0 for one in turn.executions):
+        return turn.sandbox_fault
+    return None if has_changed or plan.is_review else blockage(plan, turn, _refusals(plan, turn))
 
 
-def _with_output(result: Result, plan: Plan, turn: TurnOutcome) -> Result:
-    if plan.schema is None:
-        return result
-    try:
-        output = plan.schema.read(turn.last_answer)
-    except Problem as problem:
-        return result.failed(problem)
-    return result.but(output=output, answer=json.dumps(output, ensure_ascii=False))
+def touched(plan: Plan, changes: Changes) -> list[str]:
+    """With those from the session's earlier runs that never passed. A worktree's changes hold them anyway."""
+    note = plan.continued.note if plan.continued and not plan.worktree else None
+    return list(dict.fromkeys([*changes.touched, *(note.touched if note else ())]))[:MAX_LISTED]
+
+
+def _last_check(plan: Plan, course: Course, changes: Changes) -> Check | None:
+    if not plan.proof or not course.checks:
+        return None
+    last = course.checks[-1]
+    return Check(
+        command=shown_command(plan.proof.command),
+        exit_code=last.exit_code,
+        tries=len(course.checks),
+        tail=ending_of(last.ending, _PASSED_TAIL_CHARS if last.exit_code == 0 else _FAILED_TAIL_CHARS),
+        touched=touched(plan, changes),
+    )
+
+
+def _failed_check(course: Course, result: Result) -> Problem:
+    last = course.checks[-1]
+    if last.obstacle:
+        message = f"The check could not start, so the work is kept but unproven: {last.obstacle}."
+        return Problem("check", message, "Follow up with this `sessionId`, and a `check` that can run there.")
+    why = " Codex's last try changed no file." if course.has_stalled else ""
+    message = f"The check failed, whatever the answer says.{why} The work is kept."
+    if result.sandbox == "read-only":
+        call = go_on(str(result.session_id), "Make the check pass.", sandbox="workspace-write")
+        return Problem("check", message, "It could write nothing in a read-only run. To allow that:", call)
+    return Problem("check", message, "To let Codex go on:", go_on(str(result.session_id), "Make the check pass."))
 
 
 def _refusals(plan: Plan, turn: TurnOutcome) -> list[Refusal]:
@@ -82,7 +117,7 @@ def _refusals(plan: Plan, turn: TurnOutcome) -> list[Refusal]:
 def _receipt(plan: Plan, turn: TurnOutcome, changes: Changes) -> Result:
     before = opening(plan)
     commands = evidence.notable_commands(turn, changes)
-    usage, session_usage = _tokens(plan, turn)
+    usage, session_usage = tokens(plan, turn)
     result = _as_recorded(before, turn.in_force).but(
         session_id=turn.session_id or before.session_id,
         answer=turn.answer,
@@ -118,7 +153,7 @@ def _cut_off(turn: TurnOutcome) -> list[str]:
     return [f"Codex answered before its {who} finished. That work was cut off, and may be half done."]
 
 
-def _tokens(plan: Plan, turn: TurnOutcome) -> tuple[Usage | None, Usage | None]:
+def tokens(plan: Plan, turn: TurnOutcome) -> tuple[Usage | None, Usage | None]:
     """This run's tokens, and the session's."""
     earlier = plan.continued
     own_total = None if plan.is_review else turn.session_total
@@ -130,23 +165,3 @@ def _tokens(plan: Plan, turn: TurnOutcome) -> tuple[Usage | None, Usage | None]:
     # With no session file to read, only the stream's count is known, and that is the whole session's.
     own = turn.usage or (so_far.plus(earlier.usage, -1) if earlier.usage else None)
     return total(own, turn.uncounted), so_far.plus(turn.uncounted)
-
-
-def session_note(plan: Plan, turn: TurnOutcome) -> SessionNote:
-    """What a follow-up needs to know."""
-    grant = plan.spec.grant
-    return SessionNote(
-        format=1,
-        cwd=str(plan.origin),
-        sandbox=grant.sandbox,
-        model=(turn.in_force and turn.in_force.model) or plan.spec.model or plan.spec.settings.model,
-        effort=plan.spec.effort,
-        follows_config=plan.follows_config,
-        network=grant.network and grant.sandbox != "danger-full-access",
-        folders=[str(folder) for folder in plan.folders],
-        worktree=plan.worktree,
-        rollout_name=turn.session_file,
-        rollout_bytes=turn.session_bytes,
-        usage=_tokens(plan, turn)[1],
-        uncounted=total(plan.continued.uncounted if plan.continued else None, turn.uncounted),
-    )

@@ -27,7 +27,7 @@ class Changes:
     branch: str | None = None
     commits: tuple[Commit, ...] = ()
     work: Work | None = None  # all that the worktree holds
-    uncovered: tuple[str, ...] = ()  # new ignored folders
+    touched: tuple[str, ...] = ()  # tests and their settings
 
 
 def is_by_codex(change: FileChange, turn: TurnOutcome) -> bool:

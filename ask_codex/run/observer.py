@@ -2,21 +2,25 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ask_codex.codex.outcome import TurnOutcome
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import ChangedFile, ChangeKind
-from ask_codex.model.text import encodable
-from ask_codex.run.evidence import Changes, FileChange
+from ask_codex.model.text import encodable, some
+from ask_codex.run.evidence import Changes, FileChange, is_by_codex
+from ask_codex.run.sighting import Sighting, between
+from ask_codex.shell.reading import commands_in
 from ask_codex.store import queue
 from ask_codex.store.kept import Kept
 from ask_codex.store.records import FILES, Run
 from ask_codex.store.trail import Trail
 from ask_codex.system import disk, paths, project
-from ask_codex.workspace import diff, files, head, snapshot
+from ask_codex.workspace import diff, files, head, snapshot, testing
 from ask_codex.workspace.contents import Change, Contents
 from ask_codex.workspace.snapshot import MAX_SCANNED_FILES, Snapshot
 
@@ -31,6 +35,10 @@ class Observer:
         self._cwd = cwd
         self._kept = kept
         self._contents = Contents(run.store.pool, run.folder)
+        self._readable = kept.contents if kept else self._contents
+        self._last: Sighting | None = None
+        self._litter: dict[str, int] = {}
+        self._check_ended_ns = 0
         self._snapshots: list[Snapshot] = []
         self._earlier_work: list[Change] | None = None
         self._head: head.Head | None = None
@@ -93,11 +101,36 @@ class Observer:
         """The diff waits among the scratch files until it is known to be the right one."""
         if changes != self._described[0]:
             (draft := self._run.scratch / FILES["diff"]).unlink(missing_ok=True)
-            contents = self._kept.contents if self._kept else self._contents
-            self._described = (changes, diff.describe(changes, self._cwd, contents, draft))
+            self._described = (changes, diff.describe(changes, self._cwd, self._readable, draft))
         return self._described[1]
 
-    def after(self, patched: Mapping[str, ChangeKind], *, doubt: str | None = None) -> Changes:
+    def _see(self) -> Sighting:
+        compared = [found.changes(self._contents) for found in self._snapshots]
+        by_path = {change.path: change for one in compared for change in one.changes}
+        work = self._kept.work() if self._kept and self._kept.worktree.exists else None
+        uncovered = tuple(folder for one in compared for folder in one.ignored_folders)
+        seen = Sighting([by_path[path] for path in sorted(by_path)], work, uncovered).without(self._litter)
+        if self._check_ended_ns and self._last:
+            new = dict.fromkeys(seen.litter_since(self._last), self._check_ended_ns)
+            self._litter |= new
+            seen = seen.without(new)
+            if self._kept and new:
+                self._kept.note_litter(new)
+        self._last, self._check_ended_ns = seen, 0
+        return seen
+
+    def has_changed(self) -> bool:
+        """Since this was last asked, or else since the run began. True where that cannot be told."""
+        before = self._last.changes if self._last else self._earlier_work or []
+        with suppress(OSError, Problem), self._comparing, self._contents.in_use():
+            return bool(between(before, self._see().changes) or self._warnings)
+        return True
+
+    def note_check(self) -> None:
+        """What the next look finds was written by a check, which has just ended."""
+        self._check_ended_ns = time.time_ns()
+
+    def after(self, turn: TurnOutcome, *, check: str | None = None, doubt: str | None = None) -> Changes:
         """What changed. The diff, and all that `undo` needs, go to the run's record."""
         is_compared = not self._warnings
         moved = self._moved_head()
@@ -106,17 +139,21 @@ class Observer:
         if self._snapshots and self._run.is_marked(queue.OVERLAP):
             doubt = doubt or "another run was writing there too"
             self._warnings.append("Another run was writing in this workspace too, so the changes may be mixed.")
-        found = Changes()
+        found, seen = Changes(), Sighting()
         try:
             with self._comparing, self._contents.in_use():
-                found = self._compare(doubt)
+                seen, strayed = self._without_users_own(self._see(), turn)
+                self._keep_for_undo(seen.in_place, doubt or strayed)
+                found = replace(self._listed(seen), touched=self._touched(seen, check) if check else ())
         except (OSError, Problem) as error:
             self._cannot_see(error)
             is_compared = False
         if any(one.is_incomplete for one in self._snapshots):
             self._warnings.append(f"Outside git, only the first {MAX_SCANNED_FILES:,} files are watched for changes.")
-        unseen = self._patched_unseen(patched, found, is_compared=is_compared)
+        unseen = self._patched_unseen(turn.patched, found, seen if is_compared else None)
         found = replace(found, files=tuple(sorted((*found.files, *unseen), key=lambda change: change.entry.path)))
+        if self._kept and (lost := self._kept.among_dependencies(turn.patched)):
+            self._warnings.append(f"Codex patched dependencies, which are never applied: {some(lost)}.")
         if moved and self._may_commit:
             found = replace(found, branch=moved.branch, commits=tuple(moved.commits))
         elif moved:
@@ -129,53 +166,67 @@ class Observer:
                 return head.moved_since(root, self._head)
         return None
 
-    def _compare(self, doubt: str | None) -> Changes:
-        compared = [found.changes(self._contents) for found in self._snapshots]
-        by_path = {change.path: change for one in compared for change in one.changes}
-        in_place = [by_path[path] for path in sorted(by_path)]
-        if in_place:
-            try:
-                self._contents.hold(version for change in in_place for version in (change.before, change.after))
-                Trail(self._run.folder, [found.root for found in self._snapshots], in_place, doubt=doubt).save()
-            except OSError as error:
-                self._warnings.append(
-                    f"This run cannot be undone, since its changes cannot be stored: {error.strerror}."
-                )
-        work = self._kept.work() if self._kept and self._kept.worktree.exists else None
-        earlier = work.changes if work and self._earlier_work is None else self._earlier_work or []
-        own = _between(earlier, work.changes) if work else []
-        entries = self._describe([*(work.changes if work else []), *in_place])
+    def _without_users_own(self, seen: Sighting, turn: TurnOutcome) -> tuple[Sighting, str | None]:
+        """People go on working in the real workspace beside a worktree run, which with full access can reach it too.
+
+        Also returns why what is left may not be the run's alone.
+        """
+        if self._kept is None:
+            return seen, None
+        origin = self._kept.worktree.origin
+        inside = {change.path: change for change in seen.in_place if paths.inside(change.path, origin)}
+        strays = [path for path, one in inside.items() if is_by_codex(_timed(diff.entry_for(one, origin), path), turn)]
+        if strays:
+            names = some([encodable(os.path.relpath(path, origin)) for path in strays])
+            self._warnings.append(f"Files changed in the real workspace while Codex had full access to it: {names}.")
+        kept = [change for change in seen.in_place if change.path not in inside or change.path in strays]
+        is_sure = all(path in turn.patched for path in strays)
+        return replace(seen, in_place=kept), None if is_sure else "others work in the real workspace meanwhile"
+
+    def _keep_for_undo(self, changes: list[Change], doubt: str | None) -> None:
+        try:
+            if changes:
+                self._contents.hold(version for change in changes for version in (change.before, change.after))
+                Trail(self._run.folder, [found.root for found in self._snapshots], changes, doubt=doubt).save()
+        except OSError as error:
+            self._warnings.append(f"This run cannot be undone, since its changes cannot be stored: {error.strerror}.")
+
+    def _listed(self, seen: Sighting) -> Changes:
+        entries = self._describe(seen.changes)
         with suppress(OSError):
             os.replace(self._run.scratch / FILES["diff"], self._run.folder / FILES["diff"])
+        work = seen.work.changes if seen.work else []
+        own = between(self._earlier_work, work) if seen.work and self._earlier_work is not None else []
         own_paths = {change.path for change in own}
-        earlier_files = [
-            entries[change.path] for change in (work.changes if work else []) if change.path not in own_paths
-        ]
-        if work and earlier and own:
-            entries = entries | diff.describe(
-                own, self._cwd, self._kept.contents if self._kept else self._contents, self._run.scratch / "own"
-            )
-        uncovered = tuple(folder for one in compared for folder in one.ignored_folders)
-        timed = [_timed(entries[change.path], change.path) for change in (*own, *in_place)]
-        return Changes(tuple(timed), earlier=tuple(earlier_files), work=work, uncovered=uncovered)
+        earlier = tuple(entries[change.path] for change in work if change.path not in own_paths)
+        if self._earlier_work and own:
+            entries = entries | diff.describe(own, self._cwd, self._readable, self._run.scratch / "own")
+        timed = tuple(_timed(entries[change.path], change.path) for change in (*own, *seen.in_place))
+        return Changes(timed, earlier=earlier, work=seen.work)
+
+    def _touched(self, seen: Sighting, check: str) -> tuple[str, ...]:
+        root = project.workspace_of(self._cwd)
+        named = {os.path.normpath(self._cwd / word) for command in commands_in(check) for word in command.words}
+        found = (c for c in seen.changes if testing.weakens(c, os.path.relpath(c.path, root), self._readable, named))
+        return tuple(encodable(os.path.relpath(change.path, self._cwd)) for change in found)
 
     def patches_alone(self, patched: Mapping[str, ChangeKind]) -> Changes:
-        return Changes(tuple(self._patched_unseen(patched, Changes(), is_compared=False)))
+        return Changes(tuple(self._patched_unseen(patched, Changes(), None)))
 
     def _patched_unseen(
-        self, patched: Mapping[str, ChangeKind], found: Changes, *, is_compared: bool
+        self, patched: Mapping[str, ChangeKind], found: Changes, seen: Sighting | None
     ) -> list[FileChange]:
         """Patches to files that no snapshot covers, such as those in an ignored folder."""
-        seen = {change.path for change in found.files}
-        leftovers = found.work.leftovers if found.work else []
+        listed = {change.path for change in found.files}
+        blind = [*seen.uncovered, *(seen.work.leftovers if seen.work else ())] if seen else ["/"]
         unseen = []
         for path, kind in patched.items():
             in_worktree = self._kept is not None and paths.inside(path, self._kept.worktree.tree)
-            is_covered = any(one.covers(path) for one in self._snapshots) and not _is_in_new_ignored_folder(path, found)
-            is_covered |= in_worktree and not any(paths.inside(path, one) for one in leftovers)
+            is_watched = in_worktree or any(one.covers(path) for one in self._snapshots)
+            is_covered = is_watched and not any(paths.inside(path, folder) for folder in blind)
             # A later command may have removed the file again.
             existed, exists = kind != "add", os.path.lexists(path)
-            if path not in seen and not (is_compared and is_covered) and (existed or exists):
+            if path not in listed and not is_covered and (existed or exists):
                 name = encodable(os.path.relpath(path, self._cwd))
                 entry = ChangedFile(path=name, kind=diff.kind_of(existed, exists), cannot_restore=not in_worktree)
                 unseen.append(_timed(entry, path))
@@ -190,24 +241,6 @@ class Observer:
             files.delete(self._run.scratch)
             with suppress(OSError):
                 (self._run.store.watching / self._run.id).unlink()
-
-
-def _is_in_new_ignored_folder(path: str, found: Changes) -> bool:
-    return any(paths.inside(path, folder) for folder in found.uncovered)
-
-
-def _between(earlier: list[Change], now: list[Change]) -> list[Change]:
-    """What happened between two comparisons with the same start."""
-    first, second = ({change.path: change for change in changes} for changes in (earlier, now))
-    found = []
-    for path in sorted(first.keys() | second.keys()):
-        if path in first and path in second:
-            change = second[path]._replace(before=first[path].after)
-        else:
-            change = second.get(path) or first[path].reversed()
-        if change.before != change.after and change.is_real:
-            found.append(change)
-    return found
 
 
 def _timed(entry: ChangedFile, path: str) -> FileChange:

@@ -13,6 +13,7 @@ from ask_codex.system import disk
 from ask_codex.system.halt import Halt
 
 PROGRESS = "progress.txt"
+COPYING = "copying"  # the one kind of progress that comes before a run has a session or a place in the queue
 
 
 class Recorder:

@@ -52,7 +52,7 @@ def _wait_for_watchdog(run: Run) -> None:
 
 def _orphans_result(run: Run, record: Record, observer: Observer, kept: Kept | None) -> Result:
     turn = logged_turn(run, record.result)
-    changes = observer.after(turn.patched, doubt="it lost its owner")
+    changes = observer.after(turn, doubt="it lost its owner")
     written = [
         path.stat().st_mtime for path in (run.folder / FILES["log"], run.folder / "record.json") if path.exists()
     ]

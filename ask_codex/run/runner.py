@@ -1,33 +1,25 @@
-"""One run's life: wait in line, run Codex, see what changed, and publish the result."""
+"""One run's life: wait in line, take its place, play its rounds, and publish the result."""
 
 import time
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from ask_codex.codex import events, hooks, legacy
+from ask_codex.codex import events, hooks
 from ask_codex.codex.outcome import TurnOutcome
-from ask_codex.codex.permissions import missing_guarded
-from ask_codex.codex.spec import TurnSpec
-from ask_codex.codex.turn import run_turn
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Result
-from ask_codex.model.text import some
 from ask_codex.plan import planner
 from ask_codex.plan.plan import Job, Plan
-from ask_codex.run import conclude, progress
+from ask_codex.run import conclude, notes, progress
+from ask_codex.run.course import Course
 from ask_codex.run.evidence import Changes
-from ask_codex.run.leaving import leave
-from ask_codex.run.observer import Observer
 from ask_codex.run.recorder import Recorder
+from ask_codex.run.rounds import Rounds
+from ask_codex.run.site import Site
 from ask_codex.store import queue
 from ask_codex.store.kept import Kept
-from ask_codex.system import paths, project
-from ask_codex.workspace import filters
 
 CANCEL = "cancel"
 _TICK_SECONDS = 0.05
@@ -45,23 +37,20 @@ class Runner:
         self._plan = plan
         self._recorder = recorder
         self._reapers = reapers
-        self._observer: Observer | None = None
-        self._kept: Kept | None = None
-        self._is_new_worktree = False
+        self._site: Site | None = None
+        self._rounds: Rounds | None = None
         self._patched: set[str] = set()
-        self._has_looked = False
         self._began: float | None = None
         self._heard = 0.0
-        self._left_out: list[str] = []
         self._hook_warnings: list[str] = []
 
     async def run(self) -> None:
         try:
             async with anyio.create_task_group() as side:
                 side.start_soon(self._keep_time)
-                turn = await self._work()
+                course = await self._work()
                 side.cancel_scope.cancel()
-            result = await run_sync(self._result_of, turn)
+            result = await run_sync(self._result_of, course)
         except Exception as error:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
@@ -72,8 +61,8 @@ class Runner:
         self._recorder.publish(result.but(duration_seconds=seconds))
 
     async def remove_scratch(self) -> None:
-        if self._observer:
-            await run_sync(self._observer.close)
+        if self._site and self._site.observer:
+            await run_sync(self._site.observer.close)
 
     async def _keep_time(self) -> None:
         halt = self._recorder.halt
@@ -82,35 +71,38 @@ class Runner:
             now = time.monotonic()
             minutes = self._plan.spec.minutes
             stall = self._plan.settings.stall_minutes
+            is_checking = self._rounds is not None and self._rounds.is_checking
+            if is_checking:
+                self._heard = now
             if self._recorder.run.is_marked(CANCEL):
                 halt.request(cancelled())
             elif self._began and now - self._began >= minutes * 60:
-                halt.request(Problem("timeout", f"Codex was stopped at the limit of {minutes:g} minutes.", ""))
+                who = "The check" if is_checking else "Codex"
+                halt.request(Problem("timeout", f"{who} was stopped at the limit of {minutes:g} minutes.", ""))
             elif self._began and stall and now - self._heard >= stall * 60:
                 halt.request(
                     Problem("timeout", f"Codex was stopped after {stall:g} silent minutes (stallMinutes).", "")
                 )
 
-    async def _work(self) -> TurnOutcome:
+    async def _work(self) -> Course:
         halt = self._recorder.halt
         async with anyio.create_task_group() as beside:
             try:
                 with halt.interruptible():
                     await self._wait_in_line()
-                    await self._take_place()
-                if halt.reason:
-                    return TurnOutcome(problem=halt.reason)
-                spec = self._guarded(self._plan.spec)
+                    self._site = await self._enter()
+                    await self._site.prepare()
+                if halt.reason or not self._site:
+                    return Course(TurnOutcome(problem=halt.reason))
+                spec = self._site.guarded(self._plan.spec)
                 if spec.hooks and hooks.may_exist(spec.settings, spec.trusted_hooks):
                     beside.start_soon(self._check_hooks)
-                turn = await run_turn(spec, self._on_event, halt=halt, reapers=self._reapers, before_prompt=self._look)
+                self._rounds = Rounds(self._plan, self._site, self._recorder, self._on_event, self._reapers)
+                await self._rounds.play(spec)
+                course = self._rounds.course
             except Problem as problem:
-                turn = TurnOutcome(problem=problem)
-        return turn
-
-    def _guarded(self, spec: TurnSpec) -> TurnSpec:
-        guard = filters.guard(spec.cwd, submodules_too=legacy.runs_git_in_submodules(spec.capabilities))
-        return replace(spec, placeholders=self._announce(), git_guard=guard)
+                course = (self._rounds.course if self._rounds else Course()).with_turn(TurnOutcome(problem=problem))
+        return course
 
     async def _wait_in_line(self) -> None:
         recorder = self._recorder
@@ -129,64 +121,20 @@ class Runner:
         self._plan = await run_sync(planner.plan, self._job, self._recorder.run)
         self._recorder.update(conclude.opening(self._plan), self._plan.worktree)
 
-    async def _take_place(self) -> None:
-        run = self._recorder.run
-        while self._plan.worktree and not self._kept:
-            kept = Kept(run.store, self._plan.worktree)
+    async def _enter(self) -> Site:
+        while self._plan.worktree:
+            kept = Kept(self._recorder.run.store, self._plan.worktree)
             if await run_sync(kept.enter, self._recorder.ticket, self._plan.spec.cwd):
-                self._kept = kept
-            else:
-                # It was applied or discarded since the plan was made.
-                await self._plan_again()
-        if self._kept or self._plan.watched:
-            self._observer = Observer(run, self._plan.spec.cwd, self._kept)
-            with self._recorder.tolerantly():
-                self._observer.register()
-        if self._kept:
-            await run_sync(self._make_worktree, self._kept)
-            self._recorder.update(self._recorder.result.but(worktree="kept"), self._plan.worktree)
-
-    def _make_worktree(self, kept: Kept) -> None:
-        plan = self._plan
-        if not kept.worktree.exists:
-            earlier = plan.continued.worktree if plan.continued else None
-            parent = Kept(kept.store, earlier) if earlier and earlier.origin == kept.reference.origin else None
-            self._left_out = kept.make(parent, plan.spec.grant.denied)
-            self._is_new_worktree = not kept.state().bases
-        for folder in (plan.spec.cwd, *map(Path, plan.spec.grant.folders)):
-            if paths.inside(paths.real(folder), kept.worktree.tree) and not folder.exists():
-                folder.mkdir(parents=True, exist_ok=True)
-
-    def _announce(self) -> tuple[str, ...]:
-        """Tell the other runs where this one writes. Returns where its sandbox may leave placeholders."""
-        spec, ticket = self._plan.spec, self._recorder.ticket
-        watched = list(self._plan.watched)
-        placeholders = missing_guarded(spec.grant.folders)
-        with self._recorder.tolerantly():
-            ticket.announce(spec.cwd, watched, placeholders)
-            if others := watched and queue.overlapping(ticket, watched):
-                for run in (ticket.run, *(other.run for other in others)):
-                    run.mark(queue.OVERLAP)
-                # What looks like the user's own empty folder may be the other run's placeholder.
-                placeholders = sorted({*placeholders, *(one for other in others for one in other.claim().placeholders)})
-                ticket.announce(spec.cwd, watched, placeholders)
-        return tuple(placeholders)
+                return Site(self._plan, self._recorder, kept)
+            # It was applied or discarded since the plan was made.
+            await self._plan_again()
+        return Site(self._plan, self._recorder, None)
 
     async def _check_hooks(self) -> None:
         spec = self._plan.spec
         self._hook_warnings = await run_sync(
             hooks.warnings, spec.binary, spec.settings, self._plan.origin, spec.trusted_hooks
         )
-
-    async def _look(self) -> None:
-        if self._observer and not self._has_looked:
-            self._has_looked = True
-            grant = self._plan.spec.grant
-            tree = self._kept.worktree.tree if self._kept else None
-            real = [folder for folder in self._plan.watched if not (tree and paths.inside(folder, tree))]
-            may_commit = grant.may_write(project.workspace_of(self._plan.origin) / ".git")
-            look = partial(self._observer.before, may_commit=may_commit, is_new_worktree=self._is_new_worktree)
-            await run_sync(look, real, grant.denied)
 
     def _on_event(self, event: events.Event) -> None:
         recorder = self._recorder
@@ -196,29 +144,23 @@ class Runner:
                 self._began = self._began or self._heard
             case events.Logged():
                 recorder.log(event.line)
+            case events.SessionStarted() if self._rounds and self._rounds.course.turn.session_id:
+                return
             case events.SessionStarted():
                 with recorder.tolerantly():
                     recorder.ticket.name_session(event.session_id)
-                recorder.save_note(event.session_id, conclude.session_note(self._plan, TurnOutcome()))
+                recorder.save_note(event.session_id, notes.at_start(self._plan))
                 recorder.update(recorder.result.but(session_id=event.session_id), self._plan.worktree)
-            case events.Patched() if self._observer:
+            case events.Patched() if self._site and self._site.observer:
                 self._patched.update(path for path, _ in event.changes)
-                self._observer.look_ahead(self._patched)
+                self._site.observer.look_ahead(self._patched)
         if line := progress.line_for(event, self._plan.spec.cwd):
             recorder.progress(line)
 
-    def _result_of(self, turn: TurnOutcome) -> Result:
-        plan = self._plan
-        changes = self._observer.after(turn.patched) if self._observer else Changes()
+    def _result_of(self, course: Course) -> Result:
+        plan, site, turn = self._plan, self._site, course.turn
+        changes = site.changes(turn) if site else Changes()
+        result = conclude.conclude(plan, course, changes).with_warnings(*self._hook_warnings)
         if turn.session_id:
-            self._recorder.save_note(turn.session_id, conclude.session_note(plan, turn))
-        result = conclude.conclude(plan, turn, changes).with_warnings(*self._hook_warnings)
-        if needed := [name for name in self._left_out if turn.executions and _may_be_needed(name)]:
-            result = result.with_warnings(f"Ignored files are not in the worktree: {some(needed, 5)}.")
-        if self._kept and self._kept.worktree.exists:
-            result = leave(self._kept, plan.spec.run_id, changes, result)
-        return result
-
-
-def _may_be_needed(ignored: str) -> bool:
-    return not ignored.endswith(("cache/", "cache__/", ".pyc", ".DS_Store"))
+            self._recorder.save_note(turn.session_id, notes.at_end(plan, turn, changes, result))
+        return site.leave(result, changes) if site else result

@@ -9,7 +9,7 @@ import anyio
 from ask_codex.model.caller import Progress
 from ask_codex.model.result import Result
 from ask_codex.run import stored
-from ask_codex.run.recorder import PROGRESS, Recorder
+from ask_codex.run.recorder import COPYING, PROGRESS, Recorder
 from ask_codex.store.records import Run, created_at
 
 HEARTBEAT_SECONDS = 10
@@ -55,7 +55,7 @@ class Handle:
         except OSError:
             return []
         self.offset = end - len(partial)
-        self.under_way |= bool(lines)
+        self.under_way |= any(not line.startswith(COPYING.encode()) for line in lines)
         return [line.decode(errors="replace") for line in lines]
 
 

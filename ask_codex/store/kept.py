@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -13,11 +13,11 @@ from ask_codex.store.queue import Ticket
 from ask_codex.store.records import FILES, Run, Store, WorktreeRef
 from ask_codex.system import disk, paths
 from ask_codex.system.identity import is_denied
-from ask_codex.workspace import diff, files, git, head
+from ask_codex.workspace import dependencies, diff, files, git, head, litter
 from ask_codex.workspace.contents import Change, Contents, Version
-from ask_codex.workspace.files import Tree
+from ask_codex.workspace.files import Tree, lies_in
 from ask_codex.workspace.snapshot import Comparison, Snapshot
-from ask_codex.workspace.worktree import Worktree
+from ask_codex.workspace.worktree import OnCopied, Worktree
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class WorktreeState:
     bases: dict[str, Version | None] = field(default_factory=dict)
     bases_before_apply: dict[str, Version | None] = field(default_factory=dict)
     marked: list[str] = field(default_factory=list)  # where `sync` left a conflict
+    dependencies: list[str] = field(default_factory=list)  # mirrored folders, each with a slash at its end
+    litter: dict[str, int] = field(default_factory=dict)  # what only a check wrote, by path
     is_synced: bool = False  # since the last run here
 
 
@@ -80,12 +82,13 @@ class Kept:
             self.save(replace(state, runs=[*state.runs, ticket.run.id]))
         return True
 
-    def make(self, parent: "Kept | None", denied: Sequence[str]) -> list[str]:
+    def make(self, parent: "Kept | None", denied: Sequence[str], on_copied: OnCopied) -> list[str]:
         """Returns the ignored names that were left out."""
         if parent and not parent.worktree.exists:
             parent = None
-        made = self.worktree.create(parent.worktree if parent else None, denied)
+        made = self.worktree.create(parent.worktree if parent else None, denied, on_copied)
         state = replace(self.state(), denied=list(denied), untracked=made.untracked)
+        state = replace(state, ignored=made.included, dependencies=made.dependencies)
         with self.contents.in_use():
             if parent:
                 state = self._with_work_of(parent, state)
@@ -104,13 +107,14 @@ class Kept:
             if change.ignored and change.after and change.after.content and not os.path.lexists(target):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 parent.contents.write_out(change.after, str(target))
-        return replace(state, bases=bases, ignored=theirs.ignored, marked=theirs.marked)
+        return replace(state, bases=bases, ignored=sorted({*state.ignored, *theirs.ignored}), marked=theirs.marked)
 
     def work(self) -> Work:
         state = self.state()
         baseline = self.worktree.baseline()
         found = self._since_start(baseline, state)
         changes = [one for one in found.changes if one.before or not files.is_cache(self.name_of(one.path))]
+        changes = [one for one in changes if not litter.is_still(one.path, state.litter) and not self._is_way_back(one)]
         names = [self.name_of(change.path) for change in changes]
         ignored = set(state.ignored)
         if baseline.shadow and any(os.path.basename(name) == ".gitignore" for name in names):
@@ -121,6 +125,7 @@ class Kept:
         self.contents.hold(version for change in changes for version in (change.before, change.after))
 
         folders = [path.rstrip("/") for path in found.ignored_folders]
+        folders = [path for path in folders if not dependencies.fill(path, self.name_of(path), state.dependencies)]
         leftovers = [
             path for path in folders if not files.is_cache(self.name_of(path)) and not _is_tagged_as_cache(path)
         ]
@@ -128,7 +133,22 @@ class Kept:
         # In a workspace with no commits, the copy is a repository of its own.
         if os.path.isdir(own := self.worktree.tree / ".git") and git.commit_id(self.worktree.tree, "HEAD"):
             leftovers.append(str(own))
-        return Work(changes, leftovers)
+        return Work(changes, [path for path in leftovers if not litter.is_still(path, state.litter)])
+
+    def _is_way_back(self, change: Change) -> bool:
+        """A new link to the same place in the real workspace, which applied would point at itself."""
+        if change.before or not change.after or change.after.mode != files.LINK:
+            return False
+        return paths.real(change.path) == paths.real(self.worktree.origin / self.name_of(change.path))
+
+    def note_litter(self, left: dict[str, int]) -> None:
+        state = self.state()
+        self.save(replace(state, litter=state.litter | left))
+
+    def among_dependencies(self, given: Iterable[str]) -> list[str]:
+        mirrored = self.state().dependencies
+        names = (self.name_of(path) for path in given if paths.inside(path, self.worktree.tree))
+        return [name for name in names if lies_in(name, mirrored)]
 
     def news(self) -> list[Change]:
         """What the real workspace has changed since the two last agreed, with paths in the worktree."""
@@ -141,9 +161,16 @@ class Kept:
         return [change._replace(path=f"{self.worktree.tree}/{self.name_of(change.path)}") for change in news]
 
     def _since_start(self, baseline: Snapshot, state: WorktreeState) -> Comparison:
-        found = baseline.changes(self.contents)
-        changes = {change.path: change for change in found.changes}
+        found = replace(baseline, ignored_folders=frozenset(state.dependencies)).changes(self.contents)
         tree = Tree(baseline.root)
+
+        def is_own(path: str) -> bool:
+            return not lies_in(f"{path[len(tree.root) + 1 :]}/", state.dependencies)
+
+        changes = {change.path: change for change in found.changes if is_own(change.path)}
+        found = found._replace(
+            ignored_folders=[*filter(is_own, found.ignored_folders)], repositories=[*filter(is_own, found.repositories)]
+        )
         for name, base in state.bases.items():
             path, stamp = f"{tree.root}/{name}", tree.stamp(name)
             if not is_denied(path, baseline.denied):

@@ -28,7 +28,7 @@ from ask_codex.system.disk import names_in
 FORMAT = 2
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _RUN_ID = re.compile(r"[0-9a-z]{13}")
-FILES = {"answer": "answer.txt", "diff": "diff.patch", "log": "log.jsonl"}
+FILES = {"answer": "answer.txt", "diff": "diff.patch", "check": "check.txt", "log": "log.jsonl"}
 
 
 class WorktreeRef(Frozen):
@@ -57,6 +57,10 @@ class SessionNote(Frozen):
     network: bool = False
     folders: list[str] = []
     worktree: WorktreeRef | None = None
+    check: str | None = None  # as a call gave it; a default is looked up anew
+    is_unproven: bool = False  # its work has yet to pass its check
+    touched: list[str] = []  # the tests that it has edited since it last passed
+    briefing: str = ""  # what Codex was last told of its folder and its check
     rollout_name: str = ""
     rollout_bytes: int = 0  # a turn that starts past this is someone else's
     usage: Usage | None = None

@@ -92,7 +92,7 @@ class Child:
     async def read_lines(self, take: Callable[[bytes], bool]) -> None:
         """Pass each line of stdout to `take`, until it returns True or the output ends."""
         pending, too_long = bytearray(), False
-        while chunk := await self._read():
+        while chunk := await self.read():
             *ends, rest = chunk.split(b"\n")
             for end in ends:
                 pending += end
@@ -110,7 +110,8 @@ class Child:
         if pending and not too_long:
             take(bytes(pending))
 
-    async def _read(self) -> bytes:
+    async def read(self) -> bytes:
+        """The next piece of stdout; empty at its end."""
         while True:
             with anyio.move_on_after(0.2):
                 await anyio.wait_readable(self._stdout.fileno())

@@ -5,10 +5,11 @@ work. Beside the copy lies its baseline, a snapshot whose index holds each file'
 """
 
 import os
+import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,18 +17,27 @@ from pathlib import Path
 from ask_codex.model.errors import Problem
 from ask_codex.system import disk, paths, project
 from ask_codex.system.identity import is_denied
-from ask_codex.workspace import files, git
-from ask_codex.workspace.files import LINK, Stamp, Tree
+from ask_codex.workspace import dependencies, files, git, own_index
+from ask_codex.workspace.dependencies import Mirror
+from ask_codex.workspace.files import LINK, Stamp, Tree, lies_in
 from ask_codex.workspace.snapshot import Snapshot
 
 TRASH = "trash-"
+INCLUDE = ".worktreeinclude"
+_INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md")
+_INSTRUCTION_FOLDERS = (".codex", ".agents")
 _MAX_NESTING = 8
+
+# Told how many files are copied, and of how many. It raises to stop the copying.
+OnCopied = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
 class Made:
     untracked: list[str]  # the copied files that git does not track
-    left_out: list[str]  # ignored files and folders
+    included: list[str]  # the ignored files that were copied
+    dependencies: list[str]  # the folders that were mirrored
+    left_out: list[str]  # the other ignored files and folders
 
 
 @dataclass(frozen=True)
@@ -49,7 +59,7 @@ class Worktree:
             self.home, str(self.tree), shadow=git.Shadow.make(self.tree, self.home / "baseline", repository)
         )
 
-    def create(self, parent: "Worktree | None", denied: Sequence[str]) -> Made:
+    def create(self, parent: "Worktree | None", denied: Sequence[str], on_copied: OnCopied) -> Made:
         """Copy the workspace, or the worktree that this one forks. It counts as existing once `finish` is called.
 
         What Codex may not read is left out: its copy would be open to every run.
@@ -57,7 +67,7 @@ class Worktree:
         self.remove()
         try:
             disk.private_folder(self.tree.parent)
-            return self._fill(parent, denied)
+            return self._fill(parent, denied, on_copied)
         except OSError as error:
             self.remove()
             message = f"The worktree could not be made: {error.strerror} ({error.filename or self.tree})."
@@ -81,27 +91,50 @@ class Worktree:
             (self.tree / ".git/objects/info/alternates").write_bytes(os.fsencode(objects))
             git.checked(git.in_repository(self.tree, "config", "core.bare", "false"))
 
-    def _fill(self, parent: "Worktree | None", denied: Sequence[str]) -> Made:
+    def _fill(self, parent: "Worktree | None", denied: Sequence[str], on_copied: OnCopied) -> Made:
         source = parent.tree if parent else self.origin
         self._register(source)
         seed = git.Shadow.make(source, self.home / "seed", self.origin, exact_bytes=False).borrow_index(source)
-        tracked, untracked, left_out = _visible_files(seed, self.home)
-        wanted = [*tracked, *untracked]
+        tracked, untracked, ignored = _visible_files(seed, self.home)
+        mirrored = dependencies.find(source, tracked, [*untracked, *ignored])
+        untracked, ignored = (
+            [one for one in names if not lies_in(f"{one}/", mirrored)] for names in (untracked, ignored)
+        )
+        included = _included(seed, ignored, mirrored)
+        wanted = [*tracked, *untracked, *included]
         if denied:
             wanted = [name for name in wanted if not is_denied(self.origin / name, denied)]
-        copied = _copy(Tree(source), self.tree, wanted)
+        copied = _copy(Tree(source), self.tree, wanted, on_copied)
+        for name in mirrored:
+            Mirror(source, self.tree, name, denied).make(may_link=parent is None)
 
         # One reading of the files serves the baseline and the copy's own index.
         exact = git.Shadow.make(self.tree, self.home / "baseline", self.origin)
         with suppress(FileNotFoundError):
+            converted = own_index.clean_converted_files(seed)
             shutil.copy2(seed.index, exact.index)
+            own_index.backdate(self.tree, converted.keys() & copied)
             exact.refresh()
             shutil.copy2(exact.index, seed.index)
-            git.Shadow(str(self.tree), seed.folder, seed.settings).refresh()
+            own_index.refresh(git.Shadow(str(self.tree), seed.folder, seed.settings), converted, copied)
             shutil.copy2(seed.index, project.git_dirs(self.tree)[0] / "index")
         shutil.rmtree(seed.folder)
+        own_index.share_keys(self.origin, self.tree)
         _index_exactly(exact, copied)
-        return Made([name for name in untracked if name in copied], left_out)
+        holders = {name[: end.end()] for name in included for end in re.finditer("/|$", name)}
+        left_out = [
+            name for name in ignored if name not in holders and not dependencies.fill(source / name, name, mirrored)
+        ]
+        return Made([name for name in untracked if name in copied], included, mirrored, left_out)
+
+    def detach_dependencies(self, names: Sequence[str], writable: Sequence[str], denied: Sequence[str]) -> None:
+        """Only the sandbox keeps a write from going through a link, so a turn that could write there gets copies."""
+        for name in names:
+            original = paths.real(self.origin / name)
+            is_open = any(paths.inside(place, original) for place in writable) or "/" in writable
+            is_open |= not paths.inside(original, self.origin) and any(paths.inside(original, one) for one in writable)
+            if is_open:
+                Mirror(self.origin, self.tree, name, denied).detach()
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
@@ -151,9 +184,32 @@ def _visible_files(shadow: git.Shadow, scratch: Path, depth: int = 0) -> tuple[l
     return tracked, untracked, ignored
 
 
-def _copy(source: Tree, target: Path, wanted: list[str]) -> set[str]:
+def _included(shadow: git.Shadow, ignored: list[str], mirrored: list[str]) -> list[str]:
+    """The ignored files that come along: instructions for Codex, and those that .worktreeinclude names."""
+    tree = Tree(shadow.tree)
+    found = [name for name in ignored if os.path.basename(name) in _INSTRUCTIONS]
+    found += [
+        name
+        for name in ignored
+        if not name.endswith("/") and any(f"/{one}/" in f"/{name}" for one in _INSTRUCTION_FOLDERS)
+    ]
+    for name in ignored:
+        if name.endswith("/") and any(f"/{one}/" in f"/{name}" for one in _INSTRUCTION_FOLDERS):
+            found += tree.walk(name)
+    if patterns := disk.read_config(Path(shadow.tree, INCLUDE)):
+        if b"\0" in patterns:
+            raise Problem("config", f"{shadow.tree}/{INCLUDE} is not UTF-8 text.", "Save it as UTF-8.")
+        question = ("ls-files", "-z", "--others", "--ignored", f"--exclude-from={INCLUDE}")
+        matched = git.names(shadow.run(*question, "--", *(f":(exclude,literal){name}" for name in mirrored)))
+        hidden = set(ignored)
+        found += [name for name in matched if name in hidden or lies_in(name, hidden)]
+    return list(dict.fromkeys(found))
+
+
+def _copy(source: Tree, target: Path, wanted: list[str], on_copied: OnCopied) -> set[str]:
     copied, folders = set(), {""}
-    for name in wanted:
+    for number, name in enumerate(wanted):
+        on_copied(number, len(wanted))
         if stamp := source.stamp(name):
             if (folder := name.rpartition("/")[0]) not in folders:
                 os.makedirs(f"{target}/{folder}", exist_ok=True)

@@ -11,10 +11,17 @@ from ask_codex.codex.spec import Resume, Review
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Usage
 from ask_codex.plan.continuation import Continued
-from ask_codex.run.conclude import conclude, session_note
+from ask_codex.run import conclude as concluding
+from ask_codex.run import notes
+from ask_codex.run.course import Course
 from ask_codex.run.evidence import Changes
 from ask_codex.system.platform import LINUX, MACOS
 from tests.pure.made_up import SESSION, bounds, called, changed, hidden, plan, ran, refused_patch, turn
+
+
+def conclude(made, happened, changes):
+    return concluding.conclude(made, Course(happened), changes)
+
 
 NOTHING = Changes()
 PATCH = [events.Patched((("/project/a.py", "update"),), 20.5)]
@@ -155,7 +162,7 @@ def test_sub_agents_tokens_stay_in_the_sessions_total():
     happened = turn(usage=tokens(10), uncounted=tokens(5), session_total=tokens(110))
     result = conclude(made, happened, NOTHING)
     assert (result.usage, result.session_usage) == (tokens(15), tokens(165))
-    assert session_note(made, happened).uncounted == tokens(55)
+    assert notes.at_end(made, happened, NOTHING, result).uncounted == tokens(55)
 
 
 @pytest.mark.parametrize(
