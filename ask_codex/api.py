@@ -50,6 +50,10 @@ class Engine:
     async def wait(self, run_ids: list[str], seconds: float | None, progress: Progress) -> Result:
         return await self._service.wait(run_ids, seconds, progress)
 
+    async def compare(self, run_ids: list[str], seconds: float | None, progress: Progress) -> list[Json]:
+        """Wait for them all, and rank them."""
+        return await self._service.compare(run_ids, seconds, progress)
+
     async def cancel(self, run_ids: list[str]) -> list[Result]:
         return await self._service.cancel(run_ids)
 
@@ -131,8 +135,8 @@ def read_part(run_id: str, part: Part, offset: int, size: int, unstored: Result 
     return stored.page(records.find(run_id), part, offset, size, unstored)
 
 
-def act(query: RunQuery, caller: Caller) -> Result:
-    """Apply, undo, sync or discard a run's work."""
+def act(query: RunQuery, caller: Caller) -> list[Result]:
+    """Apply, undo, sync or discard each run's work. Among several, one that fails does not stop the others."""
     from ask_codex.codex import as_client
     from ask_codex.run import stored
     from ask_codex.store import actions, records
@@ -141,8 +145,17 @@ def act(query: RunQuery, caller: Caller) -> Result:
         raise Problem("input", f"`paths` cannot go with {query.action}.", "Leave `paths` out.")
     stored.recover()
     allowed = as_client.permissions(caller)
-    run = records.find(query.run_ids[0])
-    return actions.act(run, query.action, query.paths or [], allowed.may_write if allowed else lambda _: True)
+    results = []
+    for run in [*map(records.find, query.run_ids)]:
+        try:
+            results.append(
+                actions.act(run, query.action, query.paths or [], allowed.may_write if allowed else lambda _: True)
+            )
+        except Problem as problem:
+            if len(query.run_ids) == 1:
+                raise
+            results.append(Result.of(problem).but(run_id=run.id))
+    return results
 
 
 def sessions(query: SessionQuery) -> Json:

@@ -14,7 +14,7 @@ _COMMANDS = {
     "serve": ("serve", "serve MCP on stdio (the default when stdin is not a terminal)"),
     "run": ("run", "give Codex a task"),
     "review": ("run", "have Codex review uncommitted work, a branch or a commit"),
-    "runs": ("runs", "list runs; show, wait for cancel or undo one; apply, sync or discard its worktree"),
+    "runs": ("runs", "list runs; show, wait for, compare, cancel or undo them; apply, sync or discard worktrees"),
     "sessions": ("sessions", "list this workspace's Codex sessions, or show one's turns"),
     "config": ("config", "choose the defaults, set one, or trust hooks"),
     "doctor": ("doctor", "check the set-up, with a fix for each fault"),
@@ -24,7 +24,7 @@ _COMMANDS = {
 _EXAMPLES = """examples:
   ask-codex demo
   ask-codex install claude
-  ask-codex run "Fix the failing test in tests/test_api.py"
+  ask-codex run "Fix the failing test in tests/test_api.py" --check "pytest -q"
   ask-codex review --base main --focus "error handling"
 """
 
@@ -50,7 +50,7 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     words = sys.argv[1:] or ["--help" if sys.stdin.isatty() else "serve"]
-    if words[0] in ("wait", "cancel", "apply", "undo", "sync", "discard"):
+    if words[0] in ("wait", "compare", "cancel", "apply", "undo", "sync", "discard"):
         words.insert(0, "runs")
     # Imports make no garbage, and collecting during them costs a tenth of the start-up.
     gc.disable()

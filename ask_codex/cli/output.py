@@ -58,9 +58,13 @@ def show_result(result: Result, *, as_json: bool) -> int:
     if as_json:
         print_json(result.wire())
     else:
+        if result.has_passed:
+            print(paint("good", harmless(receipt.proof(result))), file=sys.stderr)
         for label, text in receipt.problems(result):
             style = "odd" if label in ("refused", "warning") else "strong" if label == "fix" else "bad"
             print(f"{paint(style, label)}: {harmless(text)}", file=sys.stderr)
+        if result.check and not result.has_passed:
+            print(harmless(receipt.proof(result)), file=sys.stderr)
         if body := receipt.body(result):
             print_content(body, end="" if body.endswith("\n") else "\n")
         for line in receipt.footer(result):

@@ -8,8 +8,10 @@ from typing import get_args
 from ask_codex import api
 from ask_codex.cli.output import add_json_flag, print_content, print_json, print_table, show_result, wants_json
 from ask_codex.model.arguments import RunQuery
+from ask_codex.model.base import Json
 from ask_codex.model.result import Part, Result
 from ask_codex.model.text import age
+from ask_codex.wording import receipt
 
 _PAGE_BYTES = 1 << 20
 
@@ -22,16 +24,17 @@ def define_runs(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
     actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action")
     for name, handler, summary in (
-        ("show", _show, "print a run's result, or its answer, diff or log"),
+        ("show", _show, "print a run's result, or its answer, diff, check's output or log"),
         ("wait", _wait, "wait for a run, or for the first of several; Ctrl-C leaves them running"),
+        ("compare", _compare, "wait for all of these runs, and list them with the best first"),
         ("cancel", _cancel, "stop a run"),
         ("apply", _settle, "bring a run's worktree into the workspace"),
         ("undo", _settle, "take a run's changes out of the workspace again; apply brings them back"),
         ("sync", _settle, "merge the workspace as it is now into a run's worktree"),
-        ("discard", _settle, "remove a run's worktree"),
+        ("discard", _settle, "remove these runs' worktrees"),
     ):
         action = actions.add_parser(name, help=summary, description=summary)
-        action.add_argument("ids", nargs="+" if name == "wait" else 1, metavar="RUN")
+        action.add_argument("ids", nargs="+" if name in ("wait", "compare", "discard") else 1, metavar="RUN")
         action.set_defaults(handler=handler)
         add_json_flag(action)
         if name == "show":
@@ -40,30 +43,39 @@ def define_runs(parser: argparse.ArgumentParser) -> None:
         elif name in ("apply", "undo"):
             action.add_argument("named_paths", nargs="*", metavar="PATH", help="only these files or folders")
             action.add_argument("--path", "--paths", action="append", help="the same, as a flag; repeatable")
-        elif name == "wait":
+        elif name in ("wait", "compare"):
             action.add_argument("--wait-seconds", metavar="SECONDS", help="the longest wait")
 
 
 def _list(options: argparse.Namespace) -> int:
-    runs = api.list_runs(options.cwd, options.limit)
+    _print_runs(api.list_runs(options.cwd, options.limit), options)
+    return 0
+
+
+def _print_runs(runs: list[Json], options: argparse.Namespace) -> None:
     if wants_json(options):
         print_json({"runs": runs})
     elif runs:
-        rows = [
-            (
-                run["runId"],
-                run["status"],
-                age(run["startedAt"]),
-                run.get("filesChanged", 0),
-                run.get("worktree", "-"),
-                run.get("title", ""),
-            )
-            for run in runs
-        ]
-        print_table(("RUN", "STATUS", "STARTED", "FILES", "WORKTREE", "TASK"), rows)
+        rows = [_cells(run) for run in runs]
+        shown = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+        print_table(shown, [[row[heading] or "-" for heading in shown] for row in rows])
     else:
         print("No runs in this workspace yet.", file=sys.stderr)
-    return 0
+
+
+def _cells(run: Json) -> Json:
+    return {
+        "RUN": run["runId"],
+        "STATUS": run["status"],
+        "STARTED": age(run["startedAt"]),
+        "MODEL": run.get("model"),
+        "CHECK": run.get("check", "") + (", tests touched" if "touched" in run else ""),
+        "FILES": str(run.get("filesChanged", 0)),
+        "LINES": run.get("lines"),
+        "TOKENS": run.get("tokens"),
+        "WORKTREE": run.get("worktree"),
+        "TASK": run.get("title"),
+    }
 
 
 def _show(options: argparse.Namespace) -> int:
@@ -96,6 +108,14 @@ def _wait(options: argparse.Namespace) -> int:
     return show_result(result, as_json=wants_json(options))
 
 
+def _compare(options: argparse.Namespace) -> int:
+    from ask_codex.cli import live
+
+    seconds = RunQuery.parse({"waitSeconds": options.wait_seconds}).wait_seconds
+    _print_runs(live.attend(lambda engine, say: engine.compare(options.ids, seconds, say), owns_run=False), options)
+    return 0
+
+
 def _cancel(options: argparse.Namespace) -> int:
     from ask_codex.cli import live
 
@@ -112,4 +132,8 @@ def _settle(options: argparse.Namespace) -> int:
     given = [*getattr(options, "named_paths", []), *(getattr(options, "path", None) or [])]
     absolute = [os.path.abspath(os.path.expanduser(path)) for path in given]
     query = RunQuery.parse({"runId": options.ids, "action": options.action, "paths": absolute or None})
-    return show_result(api.act(query, api.PERSON), as_json=wants_json(options))
+    results = api.act(query, api.PERSON)
+    if len(results) > 1 and wants_json(options):
+        print_json({"runs": [receipt.in_brief(result, "cli") for result in results]})
+        return int(any(result.is_error for result in results))
+    return max(show_result(result, as_json=wants_json(options)) for result in results)

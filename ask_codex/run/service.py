@@ -10,6 +10,7 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
+from ask_codex.model.base import Json
 from ask_codex.model.caller import Progress
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Result
@@ -20,7 +21,7 @@ from ask_codex.run import conclude, stored, waiting
 from ask_codex.run.recorder import Recorder
 from ask_codex.run.runner import CANCEL, Runner, cancelled
 from ask_codex.run.waiting import Handle
-from ask_codex.store import pruning, queue, records
+from ask_codex.store import listing, pruning, queue, records
 from ask_codex.store.queue import Ticket
 from ask_codex.store.records import FORMAT, Record, Run, Store
 from ask_codex.system import helper, paths, project
@@ -118,6 +119,16 @@ class Service:
         for handle in handles:
             handle.skip_to_last_line()
         return (await waiting.wait(handles, seconds, progress, until_started=False)).result()
+
+    async def compare(self, run_ids: list[str], seconds: float | None, progress: Progress) -> list[Json]:
+        handles = list({handle.run.id: handle for handle in map(self._handle, run_ids)}.values())
+        for handle in handles:
+            handle.skip_to_last_line()
+        with anyio.move_on_after(seconds):
+            while waited := [handle for handle in handles if not handle.ended]:
+                await waiting.wait(waited, None, progress, until_started=False)
+        await run_sync(stored.recover)
+        return listing.compared([handle.run for handle in handles])
 
     async def cancel(self, run_ids: list[str]) -> list[Result]:
         handles = [self._handle(run_id) for run_id in run_ids]

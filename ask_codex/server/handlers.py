@@ -17,7 +17,7 @@ from ask_codex.wording import fitting, receipt
 
 ToolReply = types.CallToolResult | types.InputRequiredResult
 
-_TAKE_A_LIST = ("wait", "cancel")
+_TAKE_A_LIST = ("wait", "compare", "cancel", "discard")
 
 
 async def call(engine: api.Engine, ctx: Context, params: types.CallToolRequestParams) -> ToolReply:
@@ -76,15 +76,18 @@ async def _run(engine: api.Engine, ctx: Context, query: RunQuery) -> ToolReply:
         return _data({"runs": await run_sync(api.list_runs, query.cwd)})
     if query.part:
         return await _page(engine, query.run_ids[0], query.part, query.offset)
+    seconds = limits.patience(caller_of(ctx), query.wait_seconds)
     if query.action == "wait":
-        seconds = limits.patience(caller_of(ctx), query.wait_seconds)
         return _reply(await engine.wait(query.run_ids, seconds, progress_of(ctx)))
-    if query.action == "cancel":
-        ended = await engine.cancel(query.run_ids)
-        if len(ended) > 1:
-            return _data({"runs": [{"runId": result.run_id, "status": result.status} for result in ended]})
-        return _reply(ended[0])
-    return _reply(await run_sync(api.act, query, caller_of(ctx)))
+    if query.action == "compare":
+        return _data({"runs": await engine.compare(query.run_ids, seconds, progress_of(ctx))})
+    done = await (
+        engine.cancel(query.run_ids) if query.action == "cancel" else run_sync(api.act, query, caller_of(ctx))
+    )
+    if len(done) == 1:
+        return _reply(done[0])
+    is_error = query.action == "discard" and any(result.is_error for result in done)
+    return _data({"runs": [receipt.in_brief(result, "mcp") for result in done]}, is_error=is_error)
 
 
 async def _page(engine: api.Engine, run_id: str, part: Part, offset: int) -> ToolReply:

@@ -14,7 +14,7 @@ _TOOLS: dict[str, tuple[type[Arguments], str, dict[str, bool]]] = {
         "Delegate a task to OpenAI's Codex agent. Use it when asked for codex, openai or gpt, for a second opinion, "
         "or for a separable piece of work. Codex reads, edits and runs commands in the workspace. It cannot see this "
         "conversation, so give all that it needs. By default it has no network and cannot commit. Returns its answer "
-        "and what really happened: changed files, checks, refused writes. Pass the sessionId back to follow up.",
+        "and what really happened. Pass check to get the work proven, and the sessionId to follow up.",
         {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": True},
     ),
     "CodexReview": (
@@ -25,7 +25,7 @@ _TOOLS: dict[str, tuple[type[Arguments], str, dict[str, bool]]] = {
     ),
     "CodexRun": (
         RunQuery,
-        "Wait for, cancel or list Codex runs; page through a run's answer, diff or log; undo its changes; apply, sync "
+        "Wait for, compare, cancel or list Codex runs; page through a part of one; undo its changes; apply, sync "
         "or discard its worktree.",
         {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": False},
     ),

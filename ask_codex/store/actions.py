@@ -10,7 +10,7 @@ from ask_codex.model.errors import Call, Problem, resolving
 from ask_codex.model.result import Result
 from ask_codex.model.text import counted, encodable, some
 from ask_codex.store import queue, trail
-from ask_codex.store.kept import Kept
+from ask_codex.store.kept import Kept, WorktreeState
 from ask_codex.store.records import Record, Run
 from ask_codex.store.trail import Trail
 from ask_codex.system import disk, paths
@@ -237,9 +237,25 @@ class _Action:
                 made += merged.made
                 states |= self._after_apply(live, [one for one in chosen if one.path not in stranded], merged.made)
             pending.commit(states)
+        if doubt := self._unproven():
+            self._result = self._result.with_warnings(doubt)
         if live and work and len(chosen) == len(fresh):
             self._close(live, [*work.leftovers, *(f"{live.worktree.tree}/{live.name_of(path)}" for path in stranded)])
         return self._done(made, f"Applied {counted(len(made), 'changed file')} to the workspace; nothing is staged.")
+
+    def _unproven(self) -> str | None:
+        """A worktree holds the work of all its runs, so the last of them that was checked is the one that counts."""
+        state = self._kept.state() if self._kept else WorktreeState()
+        has_changed_since = state.is_synced
+        for run_id in reversed(state.runs or [self._run.id]):
+            with suppress(Problem):
+                result = Run(self._run.store, run_id).load().result
+                if result.check and result.check.exit_code != 0:
+                    return f"This work did not pass its check: {result.check.command}"
+                if result.check:
+                    return f"The work has changed since it passed {result.check.command}" if has_changed_since else None
+                has_changed_since |= bool(result.changed_files)
+        return None
 
     def _whole(self, change: Change, live: Kept) -> Change:
         """With its content, even where that is past a snapshot's limits."""

@@ -16,22 +16,45 @@ RECENT = 20
 def recent(cwd: Path, limit: int = RECENT) -> list[Json]:
     workspace = project.workspace_of(cwd)
     known = {name: store for store in stores() for name in names_in(store.index_of(workspace))}
-    return [_summary(Run(known[name], name)) for name in heapq.nlargest(limit, known) if is_run_id(name)]
+    return [summary(Run(known[name], name)) for name in heapq.nlargest(limit, known) if is_run_id(name)]
 
 
-def _summary(run: Run) -> Json:
-    summary: Json = {"runId": run.id, "startedAt": timestamp(created_at(run.id))}
+def compared(runs: list[Run]) -> list[Json]:
+    """The best first. A run that has not ended comes last."""
+
+    def demerit(row: Json) -> tuple[int, ...]:
+        status, has_passed = row["status"], row.get("check") == "passed"
+        wanting = (
+            status == "running",
+            "filesChanged" not in row,
+            not has_passed,
+            status != "completed",
+            "touched" in row,
+        )
+        return (*wanting, row.get("lines", 0))
+
+    return sorted(map(summary, runs), key=demerit)
+
+
+def summary(run: Run) -> Json:
+    row: Json = {"runId": run.id, "startedAt": timestamp(created_at(run.id))}
     try:
         record = run.load()
     except Problem as problem:
-        return summary | {"status": "failed", "title": problem.message}
+        return row | {"status": "failed", "title": problem.message}
     result = record.result
-    summary |= {
+    files = [*result.changed_files, *result.earlier_files]
+    row |= {
         "status": result.status,
         "title": record.title,
         "sessionId": result.session_id,
+        "model": result.model,
+        "check": result.check and ("passed" if result.check.exit_code == 0 else "failed"),
+        "touched": result.check and result.check.touched,
         "durationSeconds": result.duration_seconds,
-        "filesChanged": len(result.changed_files) + result.other_changed_files,
+        "filesChanged": len(files) + result.other_changed_files,
+        "lines": sum(file.lines for file in files) + result.other_changed_lines,
+        "tokens": result.usage and result.usage.spent,
         "worktree": result.worktree,
     }
-    return {key: value for key, value in summary.items() if value}
+    return {key: value for key, value in row.items() if value}

@@ -9,6 +9,7 @@ from typing import Any
 from ask_codex.model.base import Json, Model
 from ask_codex.model.errors import Call
 from ask_codex.model.result import Result
+from ask_codex.model.text import ending_of
 from ask_codex.wording.receipt import as_text
 from ask_codex.wording.spelling import spelled
 
@@ -61,6 +62,12 @@ def fitted(result: Result, max_chars: int) -> Result:
                 fields[name] = rows[name][:kept][::-1] if name == "commands" else rows[name][:kept]
                 fields |= {counter: getattr(result, counter) + dropped} if counter else {}
                 omitted.append(f"{dropped:,} of {Result.model_fields[name].alias}")
+        if "changed_files" in fields:
+            dropped_lines = sum(file.lines for file in result.changed_files[len(fields["changed_files"]) :])
+            fields["other_changed_lines"] = result.other_changed_lines + dropped_lines
+        if result.check and len(result.check.tail) > share:
+            fields["check"] = result.check.but(tail=ending_of(result.check.tail, share) if share > 1 else "")
+            omitted.append("some of the check's tail")
         if output_chars > share:
             fields["output"] = None
             omitted.append("output")

@@ -2,9 +2,10 @@
 
 import textwrap
 
+from ask_codex.model.base import Json
 from ask_codex.model.errors import Call, resolving
 from ask_codex.model.result import ChangedFile, Command, Finding, Limit, Result, Usage
-from ask_codex.model.text import one_line
+from ask_codex.model.text import one_line, some
 from ask_codex.wording.spelling import Door, in_words_of, spelled
 
 
@@ -27,9 +28,31 @@ def for_door(result: Result, door: Door) -> Result:
     return result
 
 
+def in_brief(result: Result, door: Door) -> Json:
+    """One row of the answer to an action on several runs."""
+    wanted = ("runId", "status", "worktree", "branch", *(("error",) if result.status == "failed" else ()))
+    return {key: value for key, value in for_door(result, door).wire().items() if key in wanted}
+
+
 def as_text(result: Result) -> str:
     wrong = "\n".join(f"{label}: {text}" for label, text in problems(result))
-    return "\n\n".join(filter(None, [wrong, body(result), "\n".join(footer(result))]))
+    opening = [proof(result), wrong] if result.has_passed else [wrong, proof(result)]
+    return "\n\n".join(filter(None, ["\n".join(filter(None, opening)), body(result), "\n".join(footer(result))]))
+
+
+def proof(result: Result) -> str:
+    """What ask-codex's own check came to."""
+    if (check := result.check) is None:
+        return ""
+    if check.exit_code is None:
+        heading = f"check did not finish: `{check.command}`"
+    else:
+        heading = f"check {'failed' if check.exit_code else 'passed'}: `{check.command}`"
+    details = [f"exit {check.exit_code}" if check.exit_code else "", f"try {check.tries}" if check.tries > 1 else ""]
+    # A pass has a warning that names them.
+    details += [f"tests touched: {some(check.touched)}"] if check.touched and check.exit_code != 0 else []
+    heading += f" ({', '.join(filter(None, details))})" if any(details) else ""
+    return "\n".join(filter(None, [heading, textwrap.indent(check.tail, "  ")]))
 
 
 def problems(result: Result) -> list[tuple[str, str]]:
