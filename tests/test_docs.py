@@ -33,6 +33,7 @@ def project(world):
     world.git("checkout", "-qb", "feature")
     schema = json.dumps({"properties": {"count": {"type": "integer"}}})
     (persona,) = blocks("settings.md", "toml")
+    world.write("Makefile", "test:\n\ttest -e question.md\n")
     world.commit(
         {"screenshot.png": PIXEL, "question.md": "Why?", "count.json": schema, ".codex/agents/critic.toml": persona}
     )
@@ -76,8 +77,9 @@ def test_the_readmes_registration_works(project):
 
 def test_the_readmes_output_is_the_demos(world):
     shown = world.cli("demo").stdout.replace("   │ ", "")
-    shown = re.sub(r"[0-9a-f]{8}-[0-9a-f-]{27}", "…", shown)
-    assert [block for block in blocks("README.md", "text") if block not in shown] == []
+    printed = iter(re.sub(r"[0-9a-f]{8}-[0-9a-f-]{27}|\b0[0-9a-z]{12}\b", "…", shown).splitlines())
+    # Each line of the README's is among the demo's, in the same order.
+    assert [line for line in lines("README.md", "text") if line.strip() not in map(str.strip, printed)] == []
 
 
 def test_the_reference_names_everything():

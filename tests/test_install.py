@@ -111,7 +111,7 @@ def test_a_package_installs_outside_the_checkout_and_runs_the_demo(world, source
     command = [uv, "tool", "run", "--from", requirement, "ask-codex"]
     demo = world.run([*command, "demo"], cwd=world.outside)
     assert demo.returncode == 0, demo.stderr
-    assert all(words in demo.stdout for words in ("SCRIPTED", "editing: greet.sh", "blocked (sandbox)", "follow-up"))
+    assert all(words in demo.stdout for words in ("SCRIPTED", "editing: greet.sh", "blocked (sandbox)", "Undid"))
 
     installed = world.run([*command, "install", "codex"], cwd=world.outside)
     assert installed.returncode == 0, installed.stderr
