@@ -116,7 +116,7 @@ def list_runs(cwd: str | None, limit: int | None = None) -> list[Json]:
     from ask_codex.store import listing
 
     stored.recover()
-    return listing.recent(paths.existing_folder(cwd), listing.RECENT if limit is None else limit)
+    return listing.recent(paths.existing_folder(cwd), listing.RECENT if limit is None else limit, stored.current)
 
 
 def show_run(run_id: str) -> Result:

@@ -34,7 +34,7 @@ def test_the_answer_goes_to_stdout_and_the_rest_to_stderr(world, model):
     assert "running: echo 1 > n" in done.stderr and "changed: n (add +1 -0)" in done.stderr
     assert "\x1b" not in done.stderr
     run_id = re.search(r"runId: (\w+)", done.stderr)[1]
-    assert re.search(rf"{run_id} +completed +just now +\S+ +1 +1 +1300 +a task", world.cli("runs").stdout)
+    assert re.search(rf"{run_id} +completed +just now +\d+ +\S+ +1 +1 +1300 +a task", world.cli("runs").stdout)
     assert world.cli("runs", "show", run_id, "answer").stdout == "The answer.\n"
     assert "+1\n" in world.json("runs", "show", run_id, "--part", "diff")["content"]
 

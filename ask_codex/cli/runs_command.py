@@ -10,7 +10,7 @@ from ask_codex.cli.output import add_json_flag, print_content, print_json, print
 from ask_codex.model.arguments import RunQuery
 from ask_codex.model.base import Json
 from ask_codex.model.result import Part, Result
-from ask_codex.model.text import age
+from ask_codex.model.text import age, one_line
 from ask_codex.wording import receipt
 
 _PAGE_BYTES = 1 << 20
@@ -68,12 +68,15 @@ def _cells(run: Json) -> Json:
         "RUN": run["runId"],
         "STATUS": run["status"],
         "STARTED": age(run["startedAt"]),
+        "SECONDS": "durationSeconds" in run and f"{run['durationSeconds']:.0f}",
         "MODEL": run.get("model"),
         "CHECK": run.get("check", "") + (", tests touched" if "touched" in run else ""),
         "FILES": str(run.get("filesChanged", 0)),
         "LINES": run.get("lines"),
         "TOKENS": run.get("tokens"),
         "WORKTREE": run.get("worktree"),
+        "BEHIND": run.get("queuedBehind"),
+        "STEP": "step" in run and one_line(run["step"], 40),
         "TASK": run.get("title"),
     }
 

@@ -1,11 +1,15 @@
 """What can happen in a turn. `stream` decodes these from Codex's output, and `transcript` from its session files."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from ask_codex.codex.permissions import Permissions
 from ask_codex.model.base import Json
 from ask_codex.model.result import Limit, Usage
+
+if TYPE_CHECKING:
+    from ask_codex.codex.outcome import TurnOutcome
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,7 @@ class WaitingForSession:
 
 @dataclass(frozen=True)
 class Launched:
-    pass
+    so_far: Callable[[], "TurnOutcome"]  # what the turn has done by the time that this is called
 
 
 @dataclass(frozen=True)

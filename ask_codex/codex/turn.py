@@ -94,7 +94,7 @@ class _Turn:
         self._is_announced = False
         self._breach: Problem | None = None
         self.child: Child = launch.start(spec)
-        on_event(events.Launched())
+        on_event(events.Launched(self._account.outcome))
 
     async def run(self, before_prompt: Callable[[], Awaitable[None]]) -> TurnOutcome | None:
         """None where Codex found the session busy, and should be started again."""

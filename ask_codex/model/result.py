@@ -105,6 +105,8 @@ class Failure(Frozen):
 
 class Result(Frozen):
     status: Status
+    step: str | None = None
+    queued_behind: str | None = None
     error: Failure | None = None
     check: Check | None = None
     warnings: list[str] = []

@@ -35,6 +35,12 @@ def opening(plan: Plan) -> Result:
     ).with_warnings(*plan.warnings)
 
 
+def under_way(plan: Plan, course: Course, shown: Result) -> Result:
+    """What a running run has done, but for its files. Warnings wait for the end, when they are known to hold."""
+    result = _receipt(plan, course.turn, Changes()).but(check=_last_check(plan, course, Changes()))
+    return result.but(answer="", session_id=shown.session_id, worktree=shown.worktree, warnings=shown.warnings)
+
+
 def nothing_to_review(run_id: str | None) -> Result:
     return Result(status="completed", run_id=run_id, verdict="no changes", answer="There are no changes to review.")
 

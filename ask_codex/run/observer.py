@@ -32,6 +32,7 @@ class Observer:
 
     def __init__(self, run: Run, cwd: Path, kept: Kept | None) -> None:
         self._run = run
+        self._scratch = run.scratch
         self._cwd = cwd
         self._kept = kept
         self._contents = Contents(run.store.pool, run.folder)
@@ -48,9 +49,10 @@ class Observer:
         self._warnings: list[str] = []
 
     @classmethod
-    def of_dead(cls, run: Run, cwd: Path, kept: Kept | None) -> "Observer":
-        """Takes up what the killed owner of a run had saved."""
+    def as_saved(cls, run: Run, cwd: Path, kept: Kept | None, scratch: Path) -> "Observer":
+        """Takes up what a run's owner has saved, whether or not it still lives."""
         observer = cls(run, cwd, kept)
+        observer._scratch = scratch
         saved = (snapshot.load(run.before / name) for name in sorted(disk.names_in(run.before)))
         observer._snapshots = [found for found in saved if found]
         earlier = disk.read_json(run.before / "work.json")
@@ -100,7 +102,7 @@ class Observer:
     def _describe(self, changes: list[Change]) -> dict[str, ChangedFile]:
         """The diff waits among the scratch files until it is known to be the right one."""
         if changes != self._described[0]:
-            (draft := self._run.scratch / FILES["diff"]).unlink(missing_ok=True)
+            (draft := self._scratch / FILES["diff"]).unlink(missing_ok=True)
             self._described = (changes, diff.describe(changes, self._cwd, self._readable, draft))
         return self._described[1]
 
@@ -126,6 +128,11 @@ class Observer:
             return bool(between(before, self._see().changes) or self._warnings)
         return True
 
+    def so_far(self) -> Changes:
+        """Nothing goes to the run's record. The diff is left among the scratch files."""
+        with self._contents.in_use():
+            return self._listed(self._without_users_own(self._see(), TurnOutcome())[0])
+
     def note_check(self) -> None:
         """What the next look finds was written by a check, which has just ended."""
         self._check_ended_ns = time.time_ns()
@@ -145,6 +152,8 @@ class Observer:
                 seen, strayed = self._without_users_own(self._see(), turn)
                 self._keep_for_undo(seen.in_place, doubt or strayed)
                 found = replace(self._listed(seen), touched=self._touched(seen, check) if check else ())
+            with suppress(OSError):
+                os.replace(self._scratch / FILES["diff"], self._run.folder / FILES["diff"])
         except (OSError, Problem) as error:
             self._cannot_see(error)
             is_compared = False
@@ -193,14 +202,12 @@ class Observer:
 
     def _listed(self, seen: Sighting) -> Changes:
         entries = self._describe(seen.changes)
-        with suppress(OSError):
-            os.replace(self._run.scratch / FILES["diff"], self._run.folder / FILES["diff"])
         work = seen.work.changes if seen.work else []
         own = between(self._earlier_work, work) if seen.work and self._earlier_work is not None else []
         own_paths = {change.path for change in own}
         earlier = tuple(entries[change.path] for change in work if change.path not in own_paths)
         if self._earlier_work and own:
-            entries = entries | diff.describe(own, self._cwd, self._readable, self._run.scratch / "own")
+            entries = entries | diff.describe(own, self._cwd, self._readable, self._scratch / "own")
         timed = tuple(_timed(entries[change.path], change.path) for change in (*own, *seen.in_place))
         return Changes(timed, earlier=earlier, work=seen.work)
 

@@ -8,11 +8,10 @@ import anyio
 
 from ask_codex.model.result import Result
 from ask_codex.store.queue import Ticket
-from ask_codex.store.records import FILES, Record, SessionNote, WorktreeRef
+from ask_codex.store.records import FILES, PROGRESS, Live, Record, SessionNote
 from ask_codex.system import disk
 from ask_codex.system.halt import Halt
 
-PROGRESS = "progress.txt"
 COPYING = "copying"  # the one kind of progress that comes before a run has a session or a place in the queue
 
 
@@ -22,7 +21,7 @@ class Recorder:
     def __init__(self, ticket: Ticket, lock: int, record: Record) -> None:
         self.ticket = ticket
         self.run = ticket.run
-        self._record = record
+        self.record = record.but(live=Live(owner=os.getpid()))
         self.fault: str | None = None
         self.finished = False
         self.halt = Halt()
@@ -33,7 +32,7 @@ class Recorder:
 
     @property
     def result(self) -> Result:
-        return self._record.result
+        return self.record.result
 
     @contextmanager
     def tolerantly(self) -> Iterator[None]:
@@ -56,11 +55,11 @@ class Recorder:
     def _open(self, name: str) -> int:
         return os.open(f"{self.run.folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
-    def update(self, result: Result, worktree: WorktreeRef | None) -> None:
+    def update(self, **fields: object) -> None:
         """Show a newer view of the running run."""
-        self._record = self._record.but(result=result, worktree=worktree)
+        self.record = self.record.but(**fields)
         with self.tolerantly():
-            self.run.save(self._record)
+            self.run.save(self.record)
 
     def save_note(self, session_id: str, note: SessionNote) -> None:
         with self.tolerantly():
@@ -71,9 +70,9 @@ class Recorder:
         if result.answer:
             with self.tolerantly():
                 disk.replace_file(self.run.folder / FILES["answer"], result.answer.encode())
-        self.update(self._with_fault(result), self._record.worktree)
+        self.update(result=self._with_fault(result), live=Live())
         # The record itself may have been what could not be written.
-        self._record = self._record.but(result=self._with_fault(result))
+        self.record = self.record.but(result=self._with_fault(result))
         self.ticket.release()
         for fd in filter(None, (self._log, self._lock)):
             os.close(fd)

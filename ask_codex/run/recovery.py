@@ -28,7 +28,7 @@ def finish(run: Run) -> None:
             return
         record = run.load()
         kept = Kept(run.store, record.worktree) if record.worktree else None
-        observer = Observer.of_dead(run, Path(record.result.cwd or "/"), kept)
+        observer = Observer.as_saved(run, Path(record.result.cwd or "/"), kept, run.scratch)
         if is_orphan(record.result):
             _wait_for_watchdog(run)
             disk.private_folder(run.scratch)

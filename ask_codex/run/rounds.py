@@ -1,5 +1,6 @@
 """The loop of a run: a turn, its check, and another turn for as long as the check fails."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
 from ask_codex.codex import check as checking
+from ask_codex.codex import events
 from ask_codex.codex.outcome import CheckOutcome, TurnOutcome
 from ask_codex.codex.spec import TurnSpec
 from ask_codex.codex.turn import OnEvent, next_turn, run_turn
@@ -25,6 +27,7 @@ class Rounds:
     def __init__(self, plan: Plan, site: Site, recorder: Recorder, on_event: OnEvent, reapers: TaskGroup) -> None:
         self.course = Course()
         self.is_checking = False
+        self._turn_so_far: Callable[[], TurnOutcome] | None = None
         self._plan = plan
         self._site = site
         self._recorder = recorder
@@ -70,11 +73,19 @@ class Rounds:
     async def _turn(self, spec: TurnSpec) -> TurnOutcome:
         halt = self._recorder.halt
         try:
-            turn = await run_turn(spec, self._on_event, halt=halt, reapers=self._reapers, before_prompt=self._site.look)
+            turn = await run_turn(spec, self._hear, halt=halt, reapers=self._reapers, before_prompt=self._site.look)
         except Problem as problem:
             turn = TurnOutcome(problem=problem)
-        self.course = self.course.with_turn(turn)
+        self.course, self._turn_so_far = self.course.with_turn(turn), None
         return turn
+
+    def _hear(self, event: events.Event) -> None:
+        if isinstance(event, events.Launched):
+            self._turn_so_far = event.so_far
+        self._on_event(event)
+
+    def so_far(self) -> Course:
+        return self.course.with_turn(self._turn_so_far()) if self._turn_so_far else self.course
 
     async def _check(self, proof: Proof, spec: TurnSpec) -> CheckOutcome:
         recorder = self._recorder

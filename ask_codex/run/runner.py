@@ -1,6 +1,7 @@
 """One run's life: wait in line, take its place, play its rounds, and publish the result."""
 
 import time
+from itertools import islice
 
 import anyio
 from anyio.abc import TaskGroup
@@ -9,7 +10,8 @@ from anyio.to_thread import run_sync
 from ask_codex.codex import events, hooks
 from ask_codex.codex.outcome import TurnOutcome
 from ask_codex.model.errors import Problem
-from ask_codex.model.result import Result
+from ask_codex.model.result import MAX_LISTED_FILES, Result
+from ask_codex.model.text import encodable
 from ask_codex.plan import planner
 from ask_codex.plan.plan import Job, Plan
 from ask_codex.run import conclude, notes, progress
@@ -23,6 +25,7 @@ from ask_codex.store.kept import Kept
 
 CANCEL = "cancel"
 _TICK_SECONDS = 0.05
+_MESSAGE_CHARS = 2000
 
 
 def cancelled(why: str = "The run was cancelled.") -> Problem:
@@ -42,12 +45,14 @@ class Runner:
         self._patched: set[str] = set()
         self._began: float | None = None
         self._heard = 0.0
+        self._message = ""
         self._hook_warnings: list[str] = []
 
     async def run(self) -> None:
         try:
             async with anyio.create_task_group() as side:
                 side.start_soon(self._keep_time)
+                side.start_soon(self._show_progress)
                 course = await self._work()
                 side.cancel_scope.cancel()
             result = await run_sync(self._result_of, course)
@@ -65,24 +70,41 @@ class Runner:
             await run_sync(self._site.observer.close)
 
     async def _keep_time(self) -> None:
-        halt = self._recorder.halt
+        halt, active = self._recorder.halt, 0.0
         while True:
             await anyio.sleep(_TICK_SECONDS if self._began else 4 * _TICK_SECONDS)
             now = time.monotonic()
             minutes = self._plan.spec.minutes
             stall = self._plan.settings.stall_minutes
             is_checking = self._rounds is not None and self._rounds.is_checking
-            if is_checking:
-                self._heard = now
+            active = now if is_checking else max(self._heard, active)
             if self._recorder.run.is_marked(CANCEL):
                 halt.request(cancelled())
             elif self._began and now - self._began >= minutes * 60:
                 who = "The check" if is_checking else "Codex"
                 halt.request(Problem("timeout", f"{who} was stopped at the limit of {minutes:g} minutes.", ""))
-            elif self._began and stall and now - self._heard >= stall * 60:
+            elif self._began and stall and now - active >= stall * 60:
                 halt.request(
                     Problem("timeout", f"Codex was stopped after {stall:g} silent minutes (stallMinutes).", "")
                 )
+
+    async def _show_progress(self) -> None:
+        """Keep the record up with the run, in at most a twentieth of the time."""
+        shown: object = None
+        pause = _TICK_SECONDS
+        while True:
+            await anyio.sleep(pause if self._began else 4 * _TICK_SECONDS)
+            if self._rounds and self._began and shown != (news := (self._heard, len(self._rounds.course.checks))):
+                start, shown = time.monotonic(), news
+                self._show(self._rounds.so_far())
+                pause = max(_TICK_SECONDS, 20 * (time.monotonic() - start))
+
+    def _show(self, course: Course) -> None:
+        recorder = self._recorder
+        began_at = time.time() - (time.monotonic() - (self._began or time.monotonic()))
+        patched = [*map(encodable, islice(course.turn.patched, MAX_LISTED_FILES))]
+        live = recorder.record.live.but(queued_behind=None, began_at=began_at, message=self._message, patched=patched)
+        recorder.update(result=conclude.under_way(self._plan, course, recorder.result), live=live)
 
     async def _work(self) -> Course:
         halt = self._recorder.halt
@@ -108,18 +130,20 @@ class Runner:
         recorder = self._recorder
         said = None
         while obstacle := queue.obstacle(recorder.run, self._plan.settings.max_concurrent):
-            reason, place = obstacle
-            if reason != said:
-                recorder.progress(reason)
-                said = reason
-            await anyio.sleep(min(queue.POLL_SECONDS * place, 0.25))
+            if obstacle.behind != recorder.record.live.queued_behind:
+                recorder.update(live=recorder.record.live.but(queued_behind=obstacle.behind))
+            if obstacle.reason != said:
+                recorder.progress(said := obstacle.reason)
+            await anyio.sleep(min(queue.POLL_SECONDS * obstacle.place, 0.25))
+        if said:
+            recorder.update(live=recorder.record.live.but(queued_behind=None))
         if said and self._plan.continued:
             # The turn that it waited for may have changed the session's settings.
             await self._plan_again()
 
     async def _plan_again(self) -> None:
         self._plan = await run_sync(planner.plan, self._job, self._recorder.run)
-        self._recorder.update(conclude.opening(self._plan), self._plan.worktree)
+        self._recorder.update(result=conclude.opening(self._plan), worktree=self._plan.worktree)
 
     async def _enter(self) -> Site:
         while self._plan.worktree:
@@ -150,7 +174,9 @@ class Runner:
                 with recorder.tolerantly():
                     recorder.ticket.name_session(event.session_id)
                 recorder.save_note(event.session_id, notes.at_start(self._plan))
-                recorder.update(recorder.result.but(session_id=event.session_id), self._plan.worktree)
+                recorder.update(result=recorder.result.but(session_id=event.session_id))
+            case events.Message() if event.text.strip():
+                self._message = event.text[:_MESSAGE_CHARS]
             case events.Patched() if self._site and self._site.observer:
                 self._patched.update(path for path, _ in event.changes)
                 self._site.observer.look_ahead(self._patched)

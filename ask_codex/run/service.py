@@ -61,7 +61,7 @@ class Service:
         try:
             if self._stopping:
                 self._request_stop(handle, self._stopping)
-            return (await waiting.wait([handle], seconds, progress, until_started=True)).result()
+            return await (await waiting.wait([handle], seconds, progress, until_started=True)).result()
         except BaseException:
             if not detach:
                 self._request_stop(handle)
@@ -101,7 +101,7 @@ class Service:
             recorder.publish(recorder.result.failed(problem))
         except NothingToReview:
             recorder.publish(conclude.nothing_to_review(run.id))
-        return (await waiting.wait([Handle(run, recorder)], None, waiting.ignore, until_started=False)).result()
+        return await (await waiting.wait([Handle(run, recorder)], None, waiting.ignore, until_started=False)).result()
 
     def _handle(self, run_id: str) -> Handle:
         if recorder := self._live.get(run_id.lower()):
@@ -118,7 +118,7 @@ class Service:
         handles = [self._handle(run_id) for run_id in run_ids]
         for handle in handles:
             handle.skip_to_last_line()
-        return (await waiting.wait(handles, seconds, progress, until_started=False)).result()
+        return await (await waiting.wait(handles, seconds, progress, until_started=False)).result()
 
     async def compare(self, run_ids: list[str], seconds: float | None, progress: Progress) -> list[Json]:
         handles = list({handle.run.id: handle for handle in map(self._handle, run_ids)}.values())
@@ -128,7 +128,7 @@ class Service:
             while waited := [handle for handle in handles if not handle.ended]:
                 await waiting.wait(waited, None, progress, until_started=False)
         await run_sync(stored.recover)
-        return listing.compared([handle.run for handle in handles])
+        return await run_sync(listing.compared, [handle.run for handle in handles], stored.current)
 
     async def cancel(self, run_ids: list[str]) -> list[Result]:
         handles = [self._handle(run_id) for run_id in run_ids]
@@ -136,7 +136,7 @@ class Service:
             self._request_stop(handle)
         for handle in handles:
             await waiting.wait([handle], _CANCEL_WAIT_SECONDS, waiting.ignore, until_started=False)
-        return [handle.result() for handle in handles]
+        return [await handle.result() for handle in handles]
 
     def _request_stop(self, handle: Handle, why: Problem | None = None) -> None:
         if handle.recorder:

@@ -46,7 +46,7 @@ class Site:
                 self.observer.register()
         if self._kept:
             await run_sync(self._make_worktree, self._kept)
-            self._recorder.update(self._recorder.result.but(worktree="kept"), self._plan.worktree)
+            self._recorder.update(result=self._recorder.result.but(worktree="kept"))
 
     def _make_worktree(self, kept: Kept) -> None:
         plan, spec = self._plan, self._plan.spec

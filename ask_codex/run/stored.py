@@ -2,13 +2,12 @@
 
 import codecs
 import json
-import os
 from contextlib import suppress
 from pathlib import Path
 
 from ask_codex.model.base import Json
 from ask_codex.model.result import Part, Result
-from ask_codex.store.records import FILES, Run, stores
+from ask_codex.store.records import FILES, Record, Run, stores
 from ask_codex.system.disk import names_in, read_json
 
 
@@ -26,8 +25,26 @@ def recover() -> None:
                 recovery.finish(run)
 
 
+def so_far(run: Run, record: Record) -> Result:
+    from ask_codex.run import glance
+
+    return glance.so_far(run, record)
+
+
+def current(run: Run) -> Record:
+    """Its record, which for a running run tells how far it has come."""
+    record = run.load()
+    if record.result.status != "running":
+        return record
+    result = so_far(run, record)
+    # It may have ended meanwhile, and taken its snapshots away.
+    return record.but(result=result) if (record := run.load()).result.status == "running" else record
+
+
 def result_of(run: Run) -> Result:
-    result = run.load().result
+    result = current(run).result
+    if result.status == "running":
+        return result
     if result.error and result.error.kind == "crash" and result.duration_seconds is None:
         result = _without_owner(run)
     with suppress(OSError):
@@ -57,17 +74,25 @@ def _without_owner(run: Run) -> Result:
 def page(run: Run, part: Part, offset: int, size: int, unstored: Result | None = None) -> Json:
     """Offsets count bytes. A page ends on a whole character; the last has no nextOffset."""
     running = unstored is None and run.load().result.status == "running"
-    if part == "diff" and offset == 0 and unstored is None:
+    source = run.folder / FILES.get(part, "")
+    if part == "diff" and running:
+        from ask_codex.run import glance
+
+        source = glance.live_diff(run, renew=offset == 0)
+    elif part == "diff" and offset == 0 and unstored is None:
         from ask_codex.store import kept
 
         kept.refresh_diff(run)
-    if part != "result" and os.path.exists(run.folder / FILES[part]):
-        with open(run.folder / FILES[part], "rb") as file:
+    try:
+        with open(source, "rb") as file:
             file.seek(offset)
             chunk = file.read(size + 1)
-    else:
-        result = unstored or result_of(run)
-        texts = {"answer": result.answer, "result": json.dumps(result.but(answer="").wire(), ensure_ascii=False)}
+    except (FileNotFoundError, IsADirectoryError):
+        result = unstored or (result_of(run) if part in ("answer", "result") else Result(status="running"))
+        texts = {
+            "answer": "" if running else result.answer,
+            "result": json.dumps(result.but(answer="").wire(), ensure_ascii=False),
+        }
         chunk = texts.get(part, "").encode()[offset : offset + size + 1]
     more = len(chunk) > size or running
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")

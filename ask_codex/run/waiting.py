@@ -5,12 +5,13 @@ import time
 from dataclasses import dataclass
 
 import anyio
+from anyio.to_thread import run_sync
 
 from ask_codex.model.caller import Progress
 from ask_codex.model.result import Result
 from ask_codex.run import stored
-from ask_codex.run.recorder import COPYING, PROGRESS, Recorder
-from ask_codex.store.records import Run, created_at
+from ask_codex.run.recorder import COPYING, Recorder
+from ask_codex.store.records import PROGRESS, Run, created_at
 
 HEARTBEAT_SECONDS = 10
 _START_SECONDS = 10  # how long a handle waits for its session id; less than the margin to a client's limit
@@ -35,8 +36,12 @@ class Handle:
     def ended(self) -> bool:
         return self.recorder.finished if self.recorder else not self.run.alive
 
-    def result(self) -> Result:
-        return self.recorder.result if self.recorder else stored.result_of(self.run)
+    async def result(self) -> Result:
+        if self.recorder is None:
+            return await run_sync(stored.result_of, self.run)
+        if not self.recorder.finished:
+            so_far = await run_sync(stored.so_far, self.run, self.recorder.record)
+        return self.recorder.result if self.recorder.finished else so_far
 
     def skip_to_last_line(self) -> None:
         """A waiter that joins late hears what the run is doing now, and not its whole past."""

@@ -1,25 +1,28 @@
 """A workspace's recent runs."""
 
 import heapq
+from collections.abc import Callable
 from pathlib import Path
 
 from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
 from ask_codex.model.text import timestamp
-from ask_codex.store.records import Run, created_at, is_run_id, stores
+from ask_codex.store.records import Record, Run, created_at, is_run_id, stores
 from ask_codex.system import project
 from ask_codex.system.disk import names_in
 
 RECENT = 20
 
+Load = Callable[[Run], Record]
 
-def recent(cwd: Path, limit: int = RECENT) -> list[Json]:
+
+def recent(cwd: Path, limit: int, load: Load) -> list[Json]:
     workspace = project.workspace_of(cwd)
     known = {name: store for store in stores() for name in names_in(store.index_of(workspace))}
-    return [summary(Run(known[name], name)) for name in heapq.nlargest(limit, known) if is_run_id(name)]
+    return [_row(Run(known[name], name), load) for name in heapq.nlargest(limit, known) if is_run_id(name)]
 
 
-def compared(runs: list[Run]) -> list[Json]:
+def compared(runs: list[Run], load: Load) -> list[Json]:
     """The best first. A run that has not ended comes last."""
 
     def demerit(row: Json) -> tuple[int, ...]:
@@ -33,13 +36,13 @@ def compared(runs: list[Run]) -> list[Json]:
         )
         return (*wanting, row.get("lines", 0))
 
-    return sorted(map(summary, runs), key=demerit)
+    return sorted((_row(run, load) for run in runs), key=demerit)
 
 
-def summary(run: Run) -> Json:
+def _row(run: Run, load: Load) -> Json:
     row: Json = {"runId": run.id, "startedAt": timestamp(created_at(run.id))}
     try:
-        record = run.load()
+        record = load(run)
     except Problem as problem:
         return row | {"status": "failed", "title": problem.message}
     result = record.result
@@ -47,6 +50,8 @@ def summary(run: Run) -> Json:
     row |= {
         "status": result.status,
         "title": record.title,
+        "step": result.step,
+        "queuedBehind": result.queued_behind,
         "sessionId": result.session_id,
         "model": result.model,
         "check": result.check and ("passed" if result.check.exit_code == 0 else "failed"),

@@ -62,8 +62,10 @@ class Ticket:
 
 
 def tickets(store: Store) -> list[Ticket]:
+    """In their order."""
     fields = (name.split(".") for name in names_in(store.root / "active"))
-    return [Ticket(Run(store, f[1]), int(f[0]), f[2]) for f in fields if len(f) == 3 and f[0].isdecimal()]
+    found = [Ticket(Run(store, f[1]), int(f[0]), f[2]) for f in fields if len(f) == 3 and f[0].isdecimal()]
+    return sorted(found, key=lambda ticket: (ticket.number, ticket.run.id))
 
 
 def living(candidates: list[Ticket]) -> list[Ticket]:
@@ -92,39 +94,60 @@ def take(run: Run, continues: str | None, *, forks: bool) -> Ticket:
     return ticket
 
 
+class Obstacle(NamedTuple):
+    reason: str
+    place: int
+    behind: str  # the run that it waits for
+
+
+class _Ahead(NamedTuple):
+    turns: int = 0  # the earlier tickets for its session
+    sessions: int = 0  # how many come before it
+    first: str = ""  # the earliest run of its session, or else of all
+
+    def obstacle(self, max_concurrent: int) -> Obstacle | None:
+        if self.turns:
+            return Obstacle("queued: waiting for this session's earlier turn", self.turns, self.first)
+        place = self.sessions - max_concurrent + 1
+        reason = f"queued: number {place} in line (maxConcurrent is {max_concurrent})"
+        return Obstacle(reason, place, self.first) if place > 0 else None
+
+
+def _lined_up(found: list[Ticket]) -> dict[str, _Ahead]:
+    ahead = {}
+    turns: Counter[str] = Counter()
+    firsts: dict[str, str] = {}
+    for ticket in found:
+        awaited = ticket.session.partition("~")[0]
+        ahead[ticket.run.id] = _Ahead(turns[awaited], len(turns), firsts.get(awaited, found[0].run.id))
+        turns[ticket.session] += 1
+        firsts.setdefault(ticket.session, ticket.run.id)
+    return ahead
+
+
 class _Line:
     """One look at the queue, which all of this process's waiting runs share: a look each would take quadratic time."""
 
     def __init__(self) -> None:
-        self._ahead: dict[str, tuple[int, int]] = {}
+        self._ahead: dict[str, _Ahead] = {}
         self._looked_at = self._checked_at = 0.0
 
-    def ahead_of(self, run: Run) -> tuple[int, int]:
-        """How many earlier tickets are for this run's session, and how many sessions come before it."""
+    def ahead_of(self, run: Run) -> _Ahead:
         now = time.monotonic()
         if run.id not in self._ahead or now - self._looked_at > POLL_SECONDS / 2:
-            found = sorted(tickets(run.store), key=lambda ticket: ticket.number)
+            found = tickets(run.store)
             # Trying every owner's lock is the costly part, and only a crash makes it matter.
             if len(found) > 1 and now - self._checked_at > 1:
                 found, self._checked_at = living(found), now
-            turns: Counter[str] = Counter()
-            self._ahead, self._looked_at = {}, now
-            for ticket in found:
-                self._ahead[ticket.run.id] = (turns[ticket.session.partition("~")[0]], len(turns))
-                turns[ticket.session] += 1
-        return self._ahead.get(run.id, (0, 0))
+            self._ahead, self._looked_at = _lined_up(found), now
+        return self._ahead.get(run.id, _Ahead())
 
 
 _line = _Line()
 
 
-def obstacle(run: Run, max_concurrent: int) -> tuple[str, int] | None:
-    """Why a run must wait, if it must, and its place in line."""
-    turns, sessions = _line.ahead_of(run)
-    if turns:
-        return "queued: waiting for this session's earlier turn", turns
-    place = sessions - max_concurrent + 1
-    return (f"queued: number {place} in line (maxConcurrent is {max_concurrent})", place) if place > 0 else None
+def obstacle(run: Run, max_concurrent: int) -> Obstacle | None:
+    return _line.ahead_of(run).obstacle(max_concurrent)
 
 
 def overlapping(ticket: Ticket, writes: list[Path]) -> list[Ticket]:

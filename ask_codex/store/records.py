@@ -28,6 +28,7 @@ from ask_codex.system.disk import names_in
 FORMAT = 2
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _RUN_ID = re.compile(r"[0-9a-z]{13}")
+PROGRESS = "progress.txt"
 FILES = {"answer": "answer.txt", "diff": "diff.patch", "check": "check.txt", "log": "log.jsonl"}
 
 
@@ -37,11 +38,22 @@ class WorktreeRef(Frozen):
     subfolder: str = "."
 
 
+class Live(Frozen):
+    """What only a running run's owner knows."""
+
+    owner: int | None = None  # its process id
+    queued_behind: str | None = None
+    began_at: float | None = None
+    message: str = ""  # the last thing that Codex said
+    patched: list[str] = []
+
+
 class Record(Frozen):
     format: int
     title: str
     workspace: str
     worktree: WorktreeRef | None = None
+    live: Live = Live()
     result: Result  # without its answer, which has a file of its own
 
 

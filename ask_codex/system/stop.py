@@ -63,6 +63,11 @@ class ProcessTable(NamedTuple):
         table = {int(row[0]): row[1:] for row in self._rows(self.environment_flags, "-o", "pid=,command=")}
         return {process.pid: table.get(process.pid, []) for process in processes}
 
+    def is_suspended(self, pid: int) -> bool:
+        if self.ps:
+            return any(row[1][:1] == b"T" for row in self._rows("-o", "pid=,stat=", "-p", str(pid)))
+        return _proc(pid, "stat").rpartition(b")")[2].startswith(b" T")
+
     def has_marked_ancestor(self) -> bool:
         """Whether a program that ask-codex started is among this process's ancestors."""
         ancestors: list[Process] = []

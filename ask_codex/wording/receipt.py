@@ -8,6 +8,8 @@ from ask_codex.model.result import ChangedFile, Command, Finding, Limit, Result,
 from ask_codex.model.text import one_line, some
 from ask_codex.wording.spelling import Door, in_words_of, spelled
 
+_HOW_TO_INTERRUPT = "A follow-up with `interrupt` stops its session's running turn by itself."
+
 
 def for_door(result: Result, door: Door) -> Result:
     """The result with its ways to go on, in the words of the door that it leaves by."""
@@ -16,7 +18,11 @@ def for_door(result: Result, door: Door) -> Result:
         fix = in_words_of(door, error.fix) + (f" {spelled(door, error.call)}" if error.call else "")
         result = result.but(error=error.but(message=in_words_of(door, error.message), fix=fix, call=None))
     if result.status == "running":
-        return result.but(next=f"Wait for it with {spelled(door, Call('CodexRun', {'runId': result.run_id}))}")
+        advice = f"Wait for it with {spelled(door, Call('CodexRun', {'runId': result.run_id}))}"
+        if result.queued_behind and result.session_id:
+            cancel = spelled(door, Call("CodexRun", {"runId": result.queued_behind, "action": "cancel"}))
+            advice += f", or stop the run ahead with {cancel}. " + in_words_of(door, _HOW_TO_INTERRUPT)
+        return result.but(next=advice)
     if result.conflicts and result.session_id:
         return result.but(next=f"Resolve the conflicts, and then apply: {spelled(door, resolving(result.session_id))}")
     if result.undone and result.worktree != "kept":
@@ -66,7 +72,10 @@ def problems(result: Result) -> list[tuple[str, str]]:
 
 def body(result: Result) -> str:
     verdict = f"verdict: {result.verdict}" if result.verdict else ""
-    running = "Codex is still running." if result.status == "running" else ""
+    running = ""
+    if result.status == "running":
+        running = f"Queued behind run {result.queued_behind}." if result.queued_behind else "Codex is still running."
+        running += f"\nstep: {result.step}" if result.step else ""
     return "\n\n".join(filter(None, [running, result.answer, verdict, *map(_finding, result.findings)]))
 
 
