@@ -54,8 +54,10 @@ class Engine:
         """Wait for them all, and rank them."""
         return await self._service.compare(run_ids, seconds, progress)
 
-    async def cancel(self, run_ids: list[str]) -> list[Result]:
-        return await self._service.cancel(run_ids)
+    async def cancel(self, run_ids: list[str], caller: Caller) -> list[Result]:
+        from ask_codex.codex import as_client
+
+        return await self._service.cancel(run_ids, as_client.permissions(caller))
 
     def unstored_result(self, run_id: str) -> Result | None:
         return self._service.unstored_result(run_id.lower())
@@ -148,6 +150,10 @@ def act(query: RunQuery, caller: Caller) -> list[Result]:
     results = []
     for run in [*map(records.find, query.run_ids)]:
         try:
+            if query.action == "sync" and allowed:
+                from ask_codex.plan import access
+
+                access.require_could_have_started(allowed, run.load())
             results.append(
                 actions.act(run, query.action, query.paths or [], allowed.may_write if allowed else lambda _: True)
             )

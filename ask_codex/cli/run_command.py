@@ -15,7 +15,7 @@ from ask_codex.model.errors import Problem
 from ask_codex.model.result import Result
 from ask_codex.wording.spelling import flag_of
 
-_SWITCHES = ("detach", "worktree", "fork", "webSearch", "network")
+_SWITCHES = ("interrupt", "detach", "worktree", "fork", "webSearch", "network")
 _LISTS = {"images": "--images", "addDirs": "--add-dirs"}  # with the plural that each flag also answers to
 _HELP = {
     "sandbox": "read-only, workspace-write (the default) or danger-full-access",

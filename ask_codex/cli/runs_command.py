@@ -123,11 +123,11 @@ def _cancel(options: argparse.Namespace) -> int:
     from ask_codex.cli import live
 
     async def cancel(engine: api.Engine, _: object) -> Result:
-        return (await engine.cancel(options.ids))[0]
+        return (await engine.cancel(options.ids, api.PERSON))[0]
 
     result = live.attend(cancel, owns_run=False)
     show_result(result, as_json=wants_json(options))
-    return int(result.status == "running")
+    return 0
 
 
 def _settle(options: argparse.Namespace) -> int:

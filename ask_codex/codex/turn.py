@@ -109,6 +109,9 @@ class _Turn:
                 await self.child.wait(_SETTLE_SECONDS)
                 if self._account.session_id is None and failures.session_is_busy(self.child.stderr()):
                     return None
+        if not self._account.ending:
+            # The turn may have ended in time while this process was suspended or busy.
+            self.child.read_waiting_lines(self._take_line)
         self._read_files(thorough=True)
         if self._account.ending:
             await self._end_what_is_left()

@@ -121,6 +121,7 @@ class Ask(TurnRequest):
         default=None, ge=0, le=10, description="How often a failed check goes back to Codex. Default 2"
     )
     session_id: Name | None = Field(default=None, description="Continue this session, keeping its settings")
+    interrupt: bool = Field(default=False, description="Stop the session's running turn, and go on with this prompt")
     detach: bool = Field(
         default=False, description="Return once started; the run outlives this server. Cap 120 minutes"
     )

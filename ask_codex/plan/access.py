@@ -15,6 +15,7 @@ from ask_codex.model.errors import Problem
 from ask_codex.model.sandbox import SANDBOXES, Sandbox, wider
 from ask_codex.model.text import some
 from ask_codex.plan.protected import Protected
+from ask_codex.store.records import Record
 from ask_codex.system import paths
 
 T = TypeVar("T")
@@ -82,6 +83,23 @@ class Decision:
 
 def decide(wishes: Wishes, bounds: Bounds) -> Decision:
     return _Deciding(wishes, bounds).decide()
+
+
+def require_could_have_started(caller: Permissions | None, record: Record) -> None:
+    """A calling Codex may steer only such a run."""
+    if caller is None:
+        return
+    result = record.result
+    own_folder = f"{record.worktree.origin}/{record.worktree.subfolder}" if record.worktree else result.cwd or "/"
+    writes = [own_folder] * (result.sandbox != "read-only") if record.writes is None else record.writes
+    is_wider = wider(result.sandbox or "danger-full-access", caller.sandbox) or (result.network and not caller.network)
+    if (
+        is_wider
+        or caller.denies(paths.real(own_folder))
+        or not all(caller.may_write(paths.real(one)) for one in writes)
+    ):
+        message = f"Run {result.run_id} has more access than the calling Codex, which could not have started it."
+        raise Problem("sandbox", message, "Leave that run to whoever started it.")
 
 
 def moved(path: str | Path, worktree: tuple[Path, Path] | None) -> Path:

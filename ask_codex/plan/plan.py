@@ -9,9 +9,11 @@ from ask_codex.codex.spec import Resume, Review, TurnSpec
 from ask_codex.model.arguments import Ask, ReviewRequest
 from ask_codex.model.base import Frozen
 from ask_codex.model.settings import Settings
-from ask_codex.plan.access import Bounds
+from ask_codex.model.text import encodable
+from ask_codex.plan.access import Bounds, moved
 from ask_codex.plan.continuation import Continued
 from ask_codex.plan.proof import Proof
+from ask_codex.store import kept
 from ask_codex.store.records import WorktreeRef
 
 if TYPE_CHECKING:
@@ -55,3 +57,9 @@ class Plan:
     @property
     def is_review(self) -> bool:
         return isinstance(self.spec.start, Review)
+
+    @property
+    def writes(self) -> list[str]:
+        """The folders that it may write to, with those of a worktree as the real ones that they stand for."""
+        back = (kept.at(self.worktree).tree, Path(self.worktree.origin)) if self.worktree else None
+        return [encodable(str(moved(folder, back))) for folder in self.spec.grant.folders]

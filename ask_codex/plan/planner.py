@@ -28,6 +28,9 @@ def plan(job: Job, run: Run) -> Plan:
     inputs.check_prompt(ask.prompt)
     if ask.fork and not ask.session_id:
         raise Problem("input", "A fork needs a session to branch from.", "Pass `sessionId` too, or leave `fork` out.")
+    if ask.interrupt and (ask.fork or not ask.session_id):
+        fix = "Pass its `sessionId`, without `fork`; or leave `interrupt` out."
+        raise Problem("input", "`interrupt` needs the session that it stops and goes on with.", fix)
     continued = continuation.recall(ask.session_id) if ask.session_id else None
     origin, worktree = place.choose(ask, continued, run.store, run.id)
     images = [inputs.image(name, origin) for name in ask.images or ()]

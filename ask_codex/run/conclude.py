@@ -49,7 +49,8 @@ def conclude(plan: Plan, course: Course, changes: Changes) -> Result:
     turn = course.turn
     result = _receipt(plan, turn, changes).but(check=_last_check(plan, course, changes))
     if problem := turn.problem or (course.checks[-1].stop if course.checks else None):
-        return result.failed(problem.resumable(result.session_id) if problem.kind in _RESUMABLE else problem)
+        can_go_on = problem.kind in _RESUMABLE and problem.call is None
+        return result.failed(problem.resumable(result.session_id) if can_go_on else problem)
     has_changed = bool(changes.commits) or any(evidence.is_by_codex(change, turn) for change in changes.files)
     if problem := hindrance(plan, turn, has_changed=has_changed):
         # A reviewer that could read nothing has judged nothing.

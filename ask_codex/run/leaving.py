@@ -11,8 +11,8 @@ from ask_codex.store import trail
 from ask_codex.store.kept import Kept
 
 
-def leave(kept: Kept, run_id: str, changes: Changes, result: Result) -> Result:
-    """Its commits get a branch, and if it holds nothing else it is removed."""
+def leave(kept: Kept, run_id: str, changes: Changes, result: Result, *, is_awaited: bool = False) -> Result:
+    """Its commits get a branch, and if it holds nothing else it is removed, unless a run is waiting to go on there."""
     result = result.but(worktree="kept")
     with suppress(Problem, OSError), kept.locked():
         if changes.commits or changes.work is None:
@@ -25,7 +25,7 @@ def leave(kept: Kept, run_id: str, changes: Changes, result: Result) -> Result:
         if work.leftovers:
             names = some([kept.name_of(path) for path in work.leftovers])
             return result.with_warnings(f"These will not be applied, but set aside: {names}.")
-        if not work.changes and not kept.others_here(run_id):
+        if not work.changes and not is_awaited and not kept.others_here(run_id):
             branch = kept.keep_commits()
             fate = "applied" if trail.load(kept.folder) else None
             kept.remove(fate)

@@ -14,7 +14,7 @@ from ask_codex.model.result import MAX_LISTED_FILES, Result
 from ask_codex.model.text import encodable
 from ask_codex.plan import planner
 from ask_codex.plan.plan import Job, Plan
-from ask_codex.run import conclude, notes, progress
+from ask_codex.run import conclude, notes, progress, stopping
 from ask_codex.run.course import Course
 from ask_codex.run.evidence import Changes
 from ask_codex.run.recorder import Recorder
@@ -22,14 +22,10 @@ from ask_codex.run.rounds import Rounds
 from ask_codex.run.site import Site
 from ask_codex.store import queue
 from ask_codex.store.kept import Kept
+from ask_codex.system.suspension import Alarm
 
-CANCEL = "cancel"
 _TICK_SECONDS = 0.05
 _MESSAGE_CHARS = 2000
-
-
-def cancelled(why: str = "The run was cancelled.") -> Problem:
-    return Problem("cancelled", why, "")
 
 
 class Runner:
@@ -50,11 +46,12 @@ class Runner:
 
     async def run(self) -> None:
         try:
-            async with anyio.create_task_group() as side:
-                side.start_soon(self._keep_time)
-                side.start_soon(self._show_progress)
-                course = await self._work()
-                side.cancel_scope.cancel()
+            with Alarm() as alarm:
+                async with anyio.create_task_group() as side:
+                    side.start_soon(self._keep_time, alarm)
+                    side.start_soon(self._show_progress)
+                    course = await self._work()
+                    side.cancel_scope.cancel()
             result = await run_sync(self._result_of, course)
         except Exception as error:
             while isinstance(error, ExceptionGroup):
@@ -69,17 +66,19 @@ class Runner:
         if self._site and self._site.observer:
             await run_sync(self._site.observer.close)
 
-    async def _keep_time(self) -> None:
+    async def _keep_time(self, alarm: Alarm) -> None:
         halt, active = self._recorder.halt, 0.0
         while True:
-            await anyio.sleep(_TICK_SECONDS if self._began else 4 * _TICK_SECONDS)
+            await anyio.sleep(4 * _TICK_SECONDS if self._recorder.record.live.queued_behind else _TICK_SECONDS)
             now = time.monotonic()
             minutes = self._plan.spec.minutes
             stall = self._plan.settings.stall_minutes
+            if self._began:
+                alarm.set_once(self._began + minutes * 60 - now)
             is_checking = self._rounds is not None and self._rounds.is_checking
             active = now if is_checking else max(self._heard, active)
-            if self._recorder.run.is_marked(CANCEL):
-                halt.request(cancelled())
+            if reason := stopping.requested(self._recorder.run):
+                halt.request(reason)
             elif self._began and now - self._began >= minutes * 60:
                 who = "The check" if is_checking else "Codex"
                 halt.request(Problem("timeout", f"{who} was stopped at the limit of {minutes:g} minutes.", ""))
@@ -93,7 +92,7 @@ class Runner:
         shown: object = None
         pause = _TICK_SECONDS
         while True:
-            await anyio.sleep(pause if self._began else 4 * _TICK_SECONDS)
+            await anyio.sleep(4 * _TICK_SECONDS if self._recorder.record.live.queued_behind else pause)
             if self._rounds and self._began and shown != (news := (self._heard, len(self._rounds.course.checks))):
                 start, shown = time.monotonic(), news
                 self._show(self._rounds.so_far())
@@ -143,7 +142,9 @@ class Runner:
 
     async def _plan_again(self) -> None:
         self._plan = await run_sync(planner.plan, self._job, self._recorder.run)
-        self._recorder.update(result=conclude.opening(self._plan), worktree=self._plan.worktree)
+        self._recorder.update(
+            result=conclude.opening(self._plan), worktree=self._plan.worktree, writes=self._plan.writes
+        )
 
     async def _enter(self) -> Site:
         while self._plan.worktree:
@@ -189,4 +190,8 @@ class Runner:
         result = conclude.conclude(plan, course, changes).with_warnings(*self._hook_warnings)
         if turn.session_id:
             self._recorder.save_note(turn.session_id, notes.at_end(plan, turn, changes, result))
-        return site.leave(result, changes) if site else result
+        return (
+            site.leave(result, changes, is_awaited=stopping.successor(self._recorder.run) is not None)
+            if site
+            else result
+        )

@@ -10,20 +10,22 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
+from ask_codex.codex.permissions import Permissions
 from ask_codex.model.base import Json
 from ask_codex.model.caller import Progress
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Result
 from ask_codex.model.text import encodable
-from ask_codex.plan import planner
+from ask_codex.plan import access, planner
 from ask_codex.plan.plan import Job, NothingToReview, Plan
-from ask_codex.run import conclude, stored, waiting
+from ask_codex.run import conclude, stopping, stored, waiting
 from ask_codex.run.recorder import Recorder
-from ask_codex.run.runner import CANCEL, Runner, cancelled
+from ask_codex.run.runner import Runner
+from ask_codex.run.stopping import cancelled
 from ask_codex.run.waiting import Handle
 from ask_codex.store import listing, pruning, queue, records
 from ask_codex.store.queue import Ticket
-from ask_codex.store.records import FORMAT, Record, Run, Store
+from ask_codex.store.records import FORMAT, Live, Record, Run, Store
 from ask_codex.system import helper, paths, project
 from ask_codex.workspace import transaction
 
@@ -130,12 +132,17 @@ class Service:
         await run_sync(stored.recover)
         return await run_sync(listing.compared, [handle.run for handle in handles], stored.current)
 
-    async def cancel(self, run_ids: list[str]) -> list[Result]:
+    async def cancel(self, run_ids: list[str], caller: Permissions | None) -> list[Result]:
         handles = [self._handle(run_id) for run_id in run_ids]
+        for handle in (handle for handle in handles if not handle.ended):
+            access.require_could_have_started(caller, handle.recorder.record if handle.recorder else handle.run.load())
         for handle in handles:
             self._request_stop(handle)
         for handle in handles:
             await waiting.wait([handle], _CANCEL_WAIT_SECONDS, waiting.ignore, until_started=False)
+        if deaf := next((handle.run for handle in handles if not handle.ended), None):
+            message = f"Run {deaf.id} is still running: its owner, process {deaf.load().live.owner}, does not respond."
+            raise Problem("busy", message, "End that process, which stops Codex too.")
         return [await handle.result() for handle in handles]
 
     def _request_stop(self, handle: Handle, why: Problem | None = None) -> None:
@@ -143,7 +150,7 @@ class Service:
             handle.recorder.halt.request(why or cancelled())
         elif not handle.ended:
             with suppress(OSError):
-                handle.run.mark(CANCEL)
+                stopping.request(handle.run)
 
     def interrupt(self) -> None:
         """Stop the runs that this process owns, and the detached ones that it started and still waits for."""
@@ -188,9 +195,19 @@ def _enter(job: Job, target: Store, fault: str | None) -> tuple[Plan, Ticket, in
     workspace = encodable(str(project.workspace_of(plan.origin)))
     opening = conclude.opening(plan)
     record = Record(format=FORMAT, title=plan.title, workspace=workspace, worktree=plan.worktree, result=opening)
+    record = record.but(writes=plan.writes, live=Live(owner=os.getpid()))
     run, lock = target.create(run_id, record, job.model_dump_json(exclude_defaults=True).encode())
+
+    def stop(others: list[Run]) -> None:
+        for other in others:
+            access.require_could_have_started(job.caller, other.load())
+        for other in others:
+            stopping.request(other, run_id)
+
     try:
         continues = plan.continued.session_id if plan.continued else None
+        if continues and job.ask and job.ask.interrupt:
+            return plan, queue.take_over(run, continues, plan.settings.max_concurrent, stop), lock, record
         return plan, queue.take(run, continues, forks=plan.resumed_id is None), lock, record
     except (Problem, OSError):
         os.close(lock)

@@ -131,9 +131,9 @@ class Site:
         check = self._plan.proof.command if self._plan.proof else None
         return self.observer.after(turn, check=check) if self.observer else Changes()
 
-    def leave(self, result: Result, changes: Changes) -> Result:
+    def leave(self, result: Result, changes: Changes, *, is_awaited: bool) -> Result:
         if result.check or result.commands or result.other_commands:
             result = result.with_warnings(*self._doubts)
         if self._kept and self._kept.worktree.exists:
-            return leave(self._kept, self._plan.spec.run_id, changes, result)
+            return leave(self._kept, self._plan.spec.run_id, changes, result, is_awaited=is_awaited)
         return result

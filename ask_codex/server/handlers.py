@@ -82,7 +82,9 @@ async def _run(engine: api.Engine, ctx: Context, query: RunQuery) -> ToolReply:
     if query.action == "compare":
         return _data({"runs": await engine.compare(query.run_ids, seconds, progress_of(ctx))})
     done = await (
-        engine.cancel(query.run_ids) if query.action == "cancel" else run_sync(api.act, query, caller_of(ctx))
+        engine.cancel(query.run_ids, caller_of(ctx))
+        if query.action == "cancel"
+        else run_sync(api.act, query, caller_of(ctx))
     )
     if len(done) == 1:
         return _reply(done[0])

@@ -8,7 +8,8 @@ import json
 import os
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -81,16 +82,41 @@ def living(candidates: list[Ticket]) -> list[Ticket]:
 
 def take(run: Run, continues: str | None, *, forks: bool) -> Ticket:
     """A fork waits for its parent's turn to end, but is a session of its own."""
-    session = continues if continues and not forks else f"{continues or ''}~{run.id}"
-    folder = run.store.root / "active"
-    disk.private_folder(folder)
-    with locked(folder):
+    with _joining(run) as others:
+        return _issued(run, _after(others), continues if continues and not forks else f"{continues or ''}~{run.id}")
+
+
+def take_over(run: Run, session: str, max_concurrent: int, stop: Callable[[list[Run]], None]) -> Ticket:
+    """Stop the session's running turn, and come before its queued ones. `stop` may raise, and then nothing changes."""
+    with _joining(run) as others:
+        others = living(others)
+        own = [ticket for ticket in others if ticket.session == session]
+        if not own:
+            return _issued(run, _after(others), session)
+        if _lined_up(others)[own[0].run.id].obstacle(max_concurrent):
+            return _issued(run, max(0, own[0].number - 1), session)
+        # A run that shares the first one's number has interrupted it already, and is overtaken in its turn.
+        stop([ticket.run for ticket in own if ticket.number == own[0].number])
+        return _issued(run, own[0].number, session)
+
+
+@contextmanager
+def _joining(run: Run) -> Iterator[list[Ticket]]:
+    with locked(disk.private_folder(run.store.root / "active")):
         others = tickets(run.store)
         if len(others) >= MAX_LIVE_RUNS and len(living(others)) >= MAX_LIVE_RUNS:
             message = f"The queue is full: {MAX_LIVE_RUNS} runs are running or waiting."
             raise Problem("busy", message, "Wait for some to end, or cancel some.")
-        ticket = Ticket(run, max((other.number for other in others), default=0) + 1, session)
-        ticket.path.touch(0o600)
+        yield others
+
+
+def _after(others: list[Ticket]) -> int:
+    return max((other.number for other in others), default=0) + 1
+
+
+def _issued(run: Run, number: int, session: str) -> Ticket:
+    ticket = Ticket(run, number, session)
+    ticket.path.touch(0o600)
     return ticket
 
 

@@ -53,6 +53,7 @@ class Record(Frozen):
     title: str
     workspace: str
     worktree: WorktreeRef | None = None
+    writes: list[str] | None = None  # the folders that it may write to, as they lie in the real workspace
     live: Live = Live()
     result: Result  # without its answer, which has a file of its own
 

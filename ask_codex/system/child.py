@@ -46,6 +46,8 @@ class Child:
         self._scratch = scratch
         self.stopped_blindly = False  # the processes could not be listed
         self.skipped_lines = 0
+        self._pending = bytearray()
+        self._is_too_long = False
         # A nameless file never fills like a pipe, and still takes writes when we are gone.
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
         try:
@@ -91,24 +93,33 @@ class Child:
 
     async def read_lines(self, take: Callable[[bytes], bool]) -> None:
         """Pass each line of stdout to `take`, until it returns True or the output ends."""
-        pending, too_long = bytearray(), False
         while chunk := await self.read():
-            *ends, rest = chunk.split(b"\n")
-            for end in ends:
-                pending += end
-                line = bytes(pending)
-                pending.clear()
-                if too_long:
-                    too_long = False
-                    self.skipped_lines += 1
-                elif take(line):
-                    return
-            pending += rest
-            if len(pending) > MAX_LINE_BYTES:
-                pending.clear()
-                too_long = True
-        if pending and not too_long:
-            take(bytes(pending))
+            if self._split(chunk, take):
+                return
+        if self._pending and not self._is_too_long:
+            take(bytes(self._pending))
+
+    def read_waiting_lines(self, take: Callable[[bytes], bool]) -> None:
+        """The same, for only what has been written already."""
+        with suppress(BlockingIOError):
+            self._split(os.read(self._stdout.fileno(), 1 << 20), take)
+
+    def _split(self, chunk: bytes, take: Callable[[bytes], bool]) -> bool:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            self._pending += end
+            line = bytes(self._pending)
+            self._pending.clear()
+            if self._is_too_long:
+                self._is_too_long = False
+                self.skipped_lines += 1
+            elif take(line):
+                return True
+        self._pending += rest
+        if len(self._pending) > MAX_LINE_BYTES:
+            self._pending.clear()
+            self._is_too_long = True
+        return False
 
     async def read(self) -> bytes:
         """The next piece of stdout; empty at its end."""
