@@ -54,6 +54,7 @@ class Account:
         self._usage: Usage | None = None
         self._uncounted: Usage | None = None
         self._session_total: Usage | None = None
+        self._context_percent: int | None = None
         self._quota: dict[str, Limit] = {}
         self._notices: list[str] = []
         self._last_error = ""
@@ -100,6 +101,9 @@ class Account:
                 self._session_total = event.thread_total
             case events.Patched():
                 self._patch(event, self._recorded_patches)
+            case events.Metered(last_request=Usage() as last, context_window=int(window)) if window and not by_reviewer:
+                self._context_percent = min(100, 100 * (last.input_tokens + last.output_tokens) // window)
+                self._by_any_agent(self._main, event)
             case _:
                 self._by_any_agent(self._main, event)
 
@@ -199,6 +203,7 @@ class Account:
             usage=self._usage,
             uncounted=self._uncounted,
             session_total=self._session_total or streamed_total,
+            context_percent=self._context_percent,
             quota=dict(self._quota),
             warnings=tuple(self._notices),
         )

@@ -148,6 +148,7 @@ class Metered:
     thread_total: Usage | None
     last_request: Usage | None
     quota: dict[str, Limit]
+    context_window: int | None = None
 
 
 @dataclass(frozen=True)

@@ -42,10 +42,15 @@ class TurnOutcome:
     usage: Usage | None = None  # of the session's own thread
     uncounted: Usage | None = None  # of sub-agents and a reviewer, which Codex leaves out of the session's total
     session_total: Usage | None = None
+    context_percent: int | None = None
     quota: Mapping[str, Limit] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     session_file: Path | None = None
     session_bytes: int = 0  # how far it went
+
+    @property
+    def spent_tokens(self) -> int:
+        return used.spent if (used := total(self.usage, self.uncounted)) else 0
 
     def then(self, later: "TurnOutcome") -> "TurnOutcome":
         """This turn and the session's next one, as if they had been one."""
@@ -69,6 +74,7 @@ class TurnOutcome:
             usage=total(self.usage, later.usage),
             uncounted=total(self.uncounted, later.uncounted),
             session_total=later.session_total or self.session_total,
+            context_percent=later.context_percent or self.context_percent,
             quota={**self.quota, **later.quota},
             warnings=self.warnings + later.warnings,
             session_file=later.session_file or self.session_file,

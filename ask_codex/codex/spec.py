@@ -51,6 +51,8 @@ class TurnSpec:
     start: Start
     prompt: str
     minutes: float  # how long to wait for a session that another Codex has open
+    max_tokens: int | None = None
+    spent_tokens: int = 0  # by the run's earlier turns
     conveyance: Conveyance = field(default_factory=ByMode)
     ignores_rules: bool = False
     model: str | None = None

@@ -81,7 +81,8 @@ def _event(payload: Json) -> Event | None:
         case "token_count":
             counts = (Usage.of(table(payload, "info").get(key)) for key in ("total_token_usage", "last_token_usage"))
             thread_total, last_request = counts
-            return events.Metered(thread_total, last_request, _quota(table(payload, "rate_limits")))
+            window = number_at(table(payload, "info"), "model_context_window")
+            return events.Metered(thread_total, last_request, _quota(table(payload, "rate_limits")), window)
         case "item_completed":
             return _item(table(payload, "item"), payload)
         case "user_message":

@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 
 from ask_codex.codex import calls, events, failures, launch, rollout, stream
 from ask_codex.codex.account import Account
+from ask_codex.codex.budget import TokenMeter
 from ask_codex.codex.events import Event
 from ask_codex.codex.home import codex_home
 from ask_codex.codex.outcome import TurnOutcome
@@ -39,6 +40,8 @@ async def run_turn(
 
     `before_prompt` runs while Codex starts up, and Codex can do nothing until it has returned.
     """
+    if (meter := TokenMeter(spec.max_tokens, spec.spent_tokens)).is_spent:
+        return TurnOutcome(problem=meter.problem)
     patience = time.monotonic() + spec.minutes * 60
     while True:
         with halt.interruptible():
@@ -46,7 +49,7 @@ async def run_turn(
                 await _wait_for_writer(spec.start.session_id, patience, on_event)
         if halt.reason:
             return TurnOutcome(problem=halt.reason)
-        turn = _Turn(spec, on_event, halt)
+        turn = _Turn(spec, on_event, halt, meter)
         try:
             outcome = await turn.run(before_prompt)
         except BaseException:
@@ -61,10 +64,11 @@ async def run_turn(
 
 
 def next_turn(spec: TurnSpec, last: TurnOutcome, prompt: str) -> TurnSpec:
-    """The same session's next turn, with the same settings."""
+    """The same session's next turn, with the same settings. `last` is all of the run's turns so far."""
     assert last.session_id
     model = (last.in_force and last.in_force.model) or spec.model
-    return replace(spec, start=Resume(last.session_id, last.session_file), prompt=prompt, model=model, images=())
+    start = Resume(last.session_id, last.session_file)
+    return replace(spec, start=start, prompt=prompt, model=model, images=(), spent_tokens=last.spent_tokens)
 
 
 async def _wait_for_writer(session_id: str, patience: float, on_event: OnEvent) -> None:
@@ -81,10 +85,13 @@ async def _wait_for_writer(session_id: str, patience: float, on_event: OnEvent) 
 
 
 class _Turn:
-    def __init__(self, spec: TurnSpec, on_event: OnEvent, halt: Halt) -> None:
+    def __init__(self, spec: TurnSpec, on_event: OnEvent, halt: Halt, meter: TokenMeter) -> None:
         self._spec = spec
         self._on_event = on_event
         self._halt = halt
+        self._meter = meter
+        # Apart from the run's halt, since a check may still follow a turn that ended just as its tokens ran out.
+        self._out_of_tokens = Halt()
         self._account = Account(str(spec.cwd), platform.current)
         self._file = spec.start.file if isinstance(spec.start, Resume) else None
         self._offset = rollout.size(self._file)
@@ -98,7 +105,7 @@ class _Turn:
 
     async def run(self, before_prompt: Callable[[], Awaitable[None]]) -> TurnOutcome | None:
         """None where Codex found the session busy, and should be started again."""
-        with self._halt.interruptible():
+        with self._halt.interruptible(), self._out_of_tokens.interruptible():
             await before_prompt()
             async with anyio.create_task_group() as side:
                 side.start_soon(self.child.feed, self._spec.prompt.encode())
@@ -146,13 +153,15 @@ class _Turn:
         while True:
             self._read_files()
             is_eager = self._account.in_force is None and time.monotonic() < eager_until
-            await anyio.sleep(_EAGER_POLL_SECONDS if is_eager else _POLL_SECONDS)
+            await anyio.sleep(_EAGER_POLL_SECONDS if is_eager or self._spec.max_tokens else _POLL_SECONDS)
 
     def _read_files(self, *, thorough: bool = False) -> None:
         for thread, event in self._threads.news(thorough=thorough) if self._threads else ():
             self._announce()
             if isinstance(event, events.InForce) and event.permissions:
                 self._verify(event.permissions)
+            if self._meter.must_stop_after(event, by_sub_agent=thread.plays == "sub-agent"):
+                self._out_of_tokens.request(self._meter.problem)
             if thread.plays == "sub-agent":
                 self._account.by_sub_agent(thread.id, event)
                 self._relay(thread, event)
@@ -220,7 +229,8 @@ class _Turn:
         elif isinstance(ending, events.TurnFailed):
             problem = failures.of_turn(ending.reason, self._spec.settings.catalog, self._spec.model)
         elif ending is None:
-            problem = self._halt.reason or failures.of_exit(self.child.exit_code, stderr, self._spec.start)
+            reason = self._halt.reason or self._out_of_tokens.reason
+            problem = reason or failures.of_exit(self.child.exit_code, stderr, self._spec.start)
         session = self._threads.session if self._threads else None
         return replace(
             outcome,

@@ -55,6 +55,7 @@ Script = Annotated[
     BeforeValidator(_as_script),
 ]
 Minutes = Annotated[float, Field(gt=0, le=MAX_MINUTES)]
+Tokens = Annotated[int, Field(ge=1, le=10**12)]
 Seconds = Annotated[float, Field(ge=0)]
 Stage = Literal["propose", "update", "apply", "verify", "review"]
 
@@ -65,6 +66,8 @@ def complaint(error: ValidationError) -> str:
         return f"{first['loc'][0]} is missing or empty"
     if first["type"] == "value_error":
         return f"{first['loc'][0]} is not valid JSON: {first['ctx']['error']}"
+    if first["type"] == "extra_forbidden":
+        return f"{'.'.join(map(str, first['loc'][:-1]))} has no key {one_line(str(first['loc'][-1]), 60)}"
     reason = "It cannot hold a NUL character" if first["type"] == "string_pattern_mismatch" else first["msg"]
     return f"{first['loc'][0]} cannot be {one_line(repr(first['input']), 60)}. {reason}"
 
@@ -128,6 +131,7 @@ class Ask(TurnRequest):
     worktree: bool | None = Field(
         default=None, description="Work in a copy of the workspace, to apply or discard later"
     )
+    max_tokens: Tokens | None = Field(default=None, description="Cap on uncached input plus output, for the whole run")
     fork: bool = Field(default=False, description="Branch off the given session, leaving it as it is")
     stage: Annotated[Stage, Folded] | None = Field(default=None, description="review is read-only; the others write")
     agent: Name | None = Field(default=None, description="A persona from .codex/agents/NAME.toml")

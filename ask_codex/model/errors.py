@@ -21,6 +21,7 @@ ErrorKind = Literal[
     "network",
     "schema",
     "check",
+    "budget",
     "no_answer",
     "crash",
     "timeout",

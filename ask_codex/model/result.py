@@ -138,6 +138,7 @@ class Result(Frozen):
     duration_seconds: float | None = None
     usage: Usage | None = None
     session_usage: Usage | None = None
+    context_used_percent: int | None = None
     quota: dict[str, Limit] = {}
     omitted: str | None = None
     next: str | None = None

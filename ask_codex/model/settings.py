@@ -2,9 +2,21 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
-from ask_codex.model.arguments import Arguments, Effort, Folded, Minutes, ModelName, Name, Script, Seconds
+from ask_codex.model.arguments import (
+    Arguments,
+    Effort,
+    Folded,
+    Minutes,
+    ModelName,
+    Name,
+    Script,
+    Seconds,
+    Stage,
+    Tokens,
+)
+from ask_codex.model.base import Model
 from ask_codex.model.sandbox import Sandbox
 
 
@@ -16,12 +28,21 @@ def _off_as_none(value: object) -> object:
     return None if value in (0, "0", "off") else value
 
 
+class StageChoice(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    model: ModelName | None = None
+    reasoning_effort: Effort | None = None
+
+
 class Settings(Arguments):
     default_model: ModelName = "default"
     default_reasoning: Effort | None = None
     default_sandbox: Annotated[Sandbox, Folded] | None = None  # None leaves it to Codex's own config
     default_check: Script | None = None
     default_timeout_minutes: Minutes = 10
+    default_max_tokens: Annotated[Tokens | None, BeforeValidator(_off_as_none), Folded] = None
+    stages: dict[Annotated[Stage, Folded], StageChoice] = Field(default_factory=dict)
     model_aliases: dict[ModelName, ModelName] = Field(default_factory=dict)
     max_sandbox: Annotated[Sandbox, Folded] = "danger-full-access"
     default_network: Annotated[bool, Folded] | None = None

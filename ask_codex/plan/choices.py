@@ -1,4 +1,4 @@
-"""The model, effort and persona of a run. The call beats the persona, which beats the session and the settings."""
+"""The model, effort and persona of a run. The call comes first, then the persona, the stage, the session and the defaults."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from ask_codex.codex.spec import Review, TurnSpec
 from ask_codex.model.arguments import Ask
 from ask_codex.model.errors import Problem
 from ask_codex.model.sandbox import Sandbox, narrows, wider
-from ask_codex.model.settings import Settings
+from ask_codex.model.settings import Settings, StageChoice
 from ask_codex.model.text import one_line, some
 from ask_codex.plan.continuation import Continued
 from ask_codex.system import paths
@@ -40,8 +40,10 @@ def persona(name: str | None, cwd: Path, sandbox: Sandbox | None, codex: CodexSe
 def with_model(
     spec: TurnSpec, ask: Ask, role: Persona, continued: Continued | None, settings: Settings
 ) -> tuple[TurnSpec, list[str]]:
-    named = ask.model or role.model
-    chosen = ask.reasoning_effort or role.model_reasoning_effort
+    stage = "review" if isinstance(spec.start, Review) else ask.stage
+    staged = (stage and settings.stages.get(stage)) or StageChoice()
+    named = ask.model or role.model or staged.model
+    chosen = ask.reasoning_effort or role.model_reasoning_effort or staged.reasoning_effort
     model = continued.model if continued else None
     is_settled = model is not None
     if not is_settled:

@@ -17,8 +17,15 @@ from ask_codex.model.settings import Settings
 from ask_codex.model.text import one_line
 from ask_codex.system import disk, paths, project
 
-PROJECT_MAY_SET = ("defaultModel", "defaultReasoning", "defaultTimeoutMinutes", "modelAliases", "defaultCheck")
-PROJECT_MAY_NARROW = ("defaultSandbox", "maxSandbox")
+PROJECT_MAY_SET = (
+    "defaultModel",
+    "defaultReasoning",
+    "defaultTimeoutMinutes",
+    "modelAliases",
+    "defaultCheck",
+    "stages",
+)
+PROJECT_MAY_NARROW = ("defaultSandbox", "maxSandbox", "defaultMaxTokens")
 
 
 @dataclass
@@ -95,7 +102,9 @@ def _apply(config: Config, path: Path) -> None:
     for name in sorted(layer.model_fields_set):
         key, value, current = _KEYS[_spelling(name)], getattr(layer, name), getattr(config.settings, name)
         if from_project and not _project_may_set(key, value, current):
-            if wider(value, current or "workspace-write"):
+            if key == "defaultMaxTokens":
+                config.warnings.append(f"{path}: {key} is ignored, since a project may only lower it.")
+            elif wider(value, current or "workspace-write"):
                 config.warnings.append(
                     f"{path}: {key} {value} is ignored, since a project may only narrow the sandbox."
                 )
@@ -107,6 +116,8 @@ def _apply(config: Config, path: Path) -> None:
 
 
 def _project_may_set(key: str, value: Any, current: Any) -> bool:
+    if key == "defaultMaxTokens":
+        return current is None or (value is not None and value <= current)
     return key in PROJECT_MAY_SET or (key in PROJECT_MAY_NARROW and (value is None or narrows(value, current)))
 
 
@@ -148,7 +159,7 @@ def save(written: str, value: Any, cwd: Path) -> tuple[str, Path]:
         fix = did_you_mean(written, Settings.names(), "settings")
         raise Problem("input", f"There is no setting {one_line(written, 60)}.", fix)
     if value is not None:
-        value = Settings.parse({key: value}).model_dump(mode="json")[key]
+        value = Settings.parse({key: value}).model_dump(mode="json", exclude_none=True).get(key)
         value = int(value) if isinstance(value, float) and value.is_integer() else value
     target, before = paths.user_config(), Config()
     for path in files(cwd):

@@ -48,6 +48,7 @@ class Plan:
     schema: "OutputSchema | None" = None
     proof: Proof | None = None
     named_check: str | None = None  # by a call, which is what a follow-up inherits
+    named_max_tokens: int | None = None  # likewise
     briefing: str = ""
 
     @property

@@ -52,6 +52,8 @@ def plan(job: Job, run: Run) -> Plan:
     bounds = access.Bounds(settings.max_sandbox, theirs, job.caller, protected.find(), run.store.runs, *rules)
     decision = access.decide(wishes, bounds)
 
+    note = continued.note if continued else None
+    max_tokens = ask.max_tokens or (note.max_tokens if note else None)
     spec = TurnSpec(
         binary=program,
         capabilities=abilities,
@@ -63,6 +65,7 @@ def plan(job: Job, run: Run) -> Plan:
         start=Review() if job.review else _start(ask, continued),
         prompt=ask.prompt,
         minutes=ask.timeout_minutes or max(settings.default_timeout_minutes, DETACHED_MINUTES if ask.detach else 0),
+        max_tokens=max_tokens or settings.default_max_tokens,
         conveyance=decision.conveyance,
         ignores_rules=decision.ignores_rules,
         images=tuple(images),
@@ -75,7 +78,6 @@ def plan(job: Job, run: Run) -> Plan:
     spec, trust_warnings = _with_project_untrusted(spec, origin, wishes.worktree)
     reach = project.workspace_of(origin) if decision.grant.sandbox == "danger-full-access" else origin
     watched = [] if decision.grant.sandbox == "read-only" else [reach, *decision.folders]
-    note = continued.note if continued else None
     check, check_warnings = (None, []) if job.review else proof.choose(ask, note, loaded, spec, worktree)
     news = "" if job.review else briefing.of(check, wishes.worktree)
     return Plan(
@@ -100,6 +102,7 @@ def plan(job: Job, run: Run) -> Plan:
         schema=schema,
         proof=check,
         named_check=ask.check or (note.check if note else None),
+        named_max_tokens=max_tokens,
         briefing=news,
     )
 

@@ -15,7 +15,7 @@ from ask_codex.run.course import Course
 from ask_codex.run.evidence import MAX_LISTED, Changes
 
 # After any other kind of failure, the same session would only fail again.
-_RESUMABLE = ("timeout", "cancelled", "api", "crash", "rate_limit", "network", "auth")
+_RESUMABLE = ("timeout", "cancelled", "api", "crash", "rate_limit", "network", "auth", "budget")
 _PASSED_TAIL_CHARS = 120
 _FAILED_TAIL_CHARS = 2000
 
@@ -135,13 +135,16 @@ def _receipt(plan: Plan, turn: TurnOutcome, changes: Changes) -> Result:
         sub_agents=len(turn.sub_agents),
         usage=usage,
         session_usage=session_usage,
+        context_used_percent=turn.context_percent if (turn.context_percent or 0) > 50 else None,
         quota=dict(turn.quota),
     )
     if judgement := turn.judgement:
         answer = judgement.explanation or result.answer
         result = result.but(verdict=judgement.verdict, findings=list(judgement.findings), answer=answer)
     inherited = plan.continued.warnings if plan.continued and turn.session_id else ()
-    result = evidence.with_changes(result.with_warnings(*_cut_off(turn), *inherited), turn, changes)
+    result = evidence.with_changes(
+        result.with_warnings(*_cut_off(turn), *_overspent(plan, turn), *inherited), turn, changes
+    )
     return result.with_warnings(*turn.warnings)
 
 
@@ -151,6 +154,17 @@ def _as_recorded(result: Result, in_force: InForce | None) -> Result:
     result = result.but(model=in_force.model or result.model, reasoning_effort=in_force.effort)
     allowed = in_force.permissions
     return result.but(sandbox=allowed.sandbox, network=allowed.network) if allowed else result
+
+
+def _overspent(plan: Plan, turn: TurnOutcome) -> list[str]:
+    cap = plan.spec.max_tokens
+    if cap is None or turn.problem:
+        return []
+    if turn.usage is None and turn.uncounted is None:
+        return ["`maxTokens` could not be enforced, since Codex recorded no tokens as it went."]
+    return [f"The last reply took the run to {turn.spent_tokens:,} tokens, past `maxTokens`."] * (
+        turn.spent_tokens > cap
+    )
 
 
 def _cut_off(turn: TurnOutcome) -> list[str]:

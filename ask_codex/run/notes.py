@@ -23,6 +23,7 @@ def at_start(plan: Plan) -> SessionNote:
         folders=[str(folder) for folder in plan.folders],
         worktree=plan.worktree,
         check=plan.named_check,
+        max_tokens=plan.named_max_tokens,
         is_unproven=plan.proof is not None,
         touched=touched(plan, Changes()),
         briefing=plan.briefing,

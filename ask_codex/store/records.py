@@ -71,6 +71,7 @@ class SessionNote(Frozen):
     folders: list[str] = []
     worktree: WorktreeRef | None = None
     check: str | None = None  # as a call gave it; a default is looked up anew
+    max_tokens: int | None = None  # likewise
     is_unproven: bool = False  # its work has yet to pass its check
     touched: list[str] = []  # the tests that it has edited since it last passed
     briefing: str = ""  # what Codex was last told of its folder and its check

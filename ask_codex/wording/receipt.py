@@ -156,6 +156,7 @@ def footer(result: Result) -> list[str]:
         "tool calls": ", ".join(f"{call.server}.{call.tool} ({call.status})" for call in result.tool_calls),
         "sub-agents": result.sub_agents,
         "tokens": "; ".join(tokens),
+        "context used": result.context_used_percent and f"{result.context_used_percent}%; a new session starts afresh",
         "quota used": ", ".join(_quota(name, limit) for name, limit in result.quota.items()),
         "ran": ", ".join(filter(None, ran)),
         "worktree": None if result.worktree == "kept" else result.worktree,
