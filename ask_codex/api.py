@@ -121,6 +121,13 @@ def list_runs(cwd: str | None, limit: int | None = None) -> list[Json]:
     return listing.recent(paths.existing_folder(cwd), listing.RECENT if limit is None else limit, stored.current)
 
 
+def usage(since: float) -> Json:
+    from ask_codex.store import spending
+    from ask_codex.store.records import Store
+
+    return spending.report(Store(paths.state_dir()), since)
+
+
 def show_run(run_id: str) -> Result:
     from ask_codex.run import stored
     from ask_codex.store import records

@@ -16,6 +16,7 @@ _COMMANDS = {
     "review": ("run", "have Codex review uncommitted work, a branch or a commit"),
     "runs": ("runs", "list runs; show, wait for, compare, cancel or undo them; apply, sync or discard worktrees"),
     "sessions": ("sessions", "list this workspace's Codex sessions, or show one's turns"),
+    "usage": ("usage", "total the tokens of all runs by day and model, and show the last known quota"),
     "config": ("config", "choose the defaults, set one, or trust hooks"),
     "doctor": ("doctor", "check the set-up, with a fix for each fault"),
     "install": ("install", "register the server with an MCP client"),

@@ -133,6 +133,10 @@ def _changed(result: Result) -> str:
     return ", ".join(files)
 
 
+def quota_used(quota: dict[str, Limit]) -> str:
+    return ", ".join(_quota(name, limit) for name, limit in quota.items())
+
+
 def _quota(name: str, limit: Limit) -> str:
     bucket, _, window = name.rpartition(" ")
     period = f"{limit.window_minutes / 60:g} h" if limit.window_minutes else window
@@ -157,7 +161,7 @@ def footer(result: Result) -> list[str]:
         "sub-agents": result.sub_agents,
         "tokens": "; ".join(tokens),
         "context used": result.context_used_percent and f"{result.context_used_percent}%; a new session starts afresh",
-        "quota used": ", ".join(_quota(name, limit) for name, limit in result.quota.items()),
+        "quota used": quota_used(result.quota),
         "ran": ", ".join(filter(None, ran)),
         "worktree": None if result.worktree == "kept" else result.worktree,
         "omitted": result.omitted,
