@@ -58,7 +58,12 @@ def main() -> NoReturn:
     parser = _parser(words[0])
     gc.freeze()
     gc.enable()
-    options = parser.parse_args(words)
+    options, rest = parser.parse_known_args(words)
+    if rest == ["-"] and "awaits_stdin" in options:
+        options.awaits_stdin = True
+        options.prompt = options.prompt or "-"
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if "handler" not in options:
         parser.error("name a command")
     sys.exit(_handle(options))

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -12,7 +13,10 @@ from ask_codex.model.result import Result
 from ask_codex.model.text import harmless, one_line
 from ask_codex.wording import receipt
 
-_COLOURS = {"bad": "1;31", "odd": "33", "good": "32", "dim": "2", "strong": "1"}
+_COLOURS = {"bad": "1;31", "odd": "33", "good": "32", "dim": "2", "strong": "1", "removed": "31", "place": "36"}
+_DIFF_LINE = re.compile(
+    r'(?m)^(?:(?P<strong>diff --git .*|(?:---|\+\+\+) (?:"?[ab]/|/dev/null).*)|(?P<place>@@.*)|(?P<good>\+.*)|(?P<removed>-.*))'
+)
 _EXIT_STATUS = {"completed": 0, "running": 0, "timeout": 124, "cancelled": 130}
 
 
@@ -40,6 +44,13 @@ def print_json(value: object) -> None:
 def print_content(text: str, end: str = "\n") -> None:
     """Exact for a pipe or a file; a terminal gets no escape from it."""
     print(harmless(text) if sys.stdout.isatty() else text, end=end, flush=True)
+
+
+def print_diff(lines: str) -> None:
+    def painted(line: re.Match[str]) -> str:
+        return paint(line.lastgroup or "dim", line[0], sys.stdout)
+
+    print(_DIFF_LINE.sub(painted, harmless(lines)) if sys.stdout.isatty() else lines, end="", flush=True)
 
 
 def print_table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -6,18 +6,21 @@ from collections.abc import Awaitable
 from pathlib import Path
 
 from ask_codex import api
-from ask_codex.cli import live
-from ask_codex.cli.output import add_json_flag, show_result, wants_json
-from ask_codex.model.arguments import MAX_PROMPT_CHARS, Ask, ReviewRequest, TurnRequest
+from ask_codex.cli import live, newest, piped
+from ask_codex.cli.output import add_json_flag, paint, show_result, wants_json
+from ask_codex.model.arguments import Ask, ReviewRequest, TurnRequest
 from ask_codex.model.base import Json
 from ask_codex.model.caller import Progress
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Result
+from ask_codex.model.text import counted
 from ask_codex.wording.spelling import flag_of
 
 _SWITCHES = ("interrupt", "detach", "worktree", "fork", "webSearch", "network")
 _LISTS = {"images": "--images", "addDirs": "--add-dirs"}  # with the plural that each flag also answers to
+_SHORT = {"model": ("-m",), "sandbox": ("-s",)}
 _HELP = {
+    "sessionId": "Continue this session, or the last one, keeping its settings",
     "sandbox": "read-only, workspace-write (the default) or danger-full-access",
     "stage": "propose, update, apply and verify write; review is read-only",
     "outputSchema": "A JSON Schema, or a file that holds one; the checked value is printed",
@@ -38,17 +41,21 @@ def _add_flags(parser: argparse.ArgumentParser, model: type[TurnRequest]) -> Non
                 flag, _LISTS[name], dest=name, action="append", metavar="PATH", help=f"{text}; repeatable"
             )
         elif name != "prompt":
-            parser.add_argument(flag, dest=name, metavar=flag.rpartition("-")[2].upper(), help=text)
+            parser.add_argument(
+                *_SHORT.get(name, ()), flag, dest=name, metavar=flag.rpartition("-")[2].upper(), help=text
+            )
     add_json_flag(parser)
+    parser.set_defaults(awaits_stdin=False)
 
 
 def define_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("prompt", nargs="?", help="The task. Without it, or with -, it is read from stdin")
+    parser.add_argument("prompt", nargs="?", help="The task. What is piped follows it, or stands in for it")
     _add_flags(parser, Ask)
     parser.add_argument("--adopt", help=argparse.SUPPRESS)
     parser.epilog = """examples:
-  ask-codex run "Fix the failing test in tests/test_api.py"
-  ask-codex run --sandbox read-only --model mini < question.md
+  ask-codex run "Fix the failing test in tests/test_api.py" --check "pytest -q"
+  ask-codex run --session-id last --interrupt "Use the standard library instead"
+  git diff | ask-codex run -s read-only -m mini "Explain this change"
   ask-codex run --worktree --detach "Port the parser to the new API"
 
 exit status: 0 completed or running, 1 failed or blocked, 2 bad input, 124 timeout, 130 cancelled"""
@@ -58,6 +65,12 @@ exit status: 0 completed or running, 1 failed or blocked, 2 bad input, 124 timeo
 def define_review(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", nargs="?", help="The same as --focus; - reads it from stdin")
     _add_flags(parser, ReviewRequest)
+    parser.add_argument(
+        "--fail-on",
+        type=str.upper,
+        choices=("P0", "P1", "P2", "P3"),
+        help="exit with 1 on a finding this serious, or no verdict",
+    )
     parser.epilog = 'examples:\n  ask-codex review\n  ask-codex review --base main --focus "error handling"'
     parser.set_defaults(handler=_review)
 
@@ -66,13 +79,12 @@ def _given(options: argparse.Namespace, model: type[TurnRequest]) -> Json:
     return {name: getattr(options, name) for name in model.names()}
 
 
-def _stdin() -> str:
-    try:
-        # Past this, it is over the limit in any script.
-        return sys.stdin.buffer.read(4 * MAX_PROMPT_CHARS + 8).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        message = f"The prompt on stdin is not UTF-8 text of at most {MAX_PROMPT_CHARS:,} characters."
-        raise Problem("input", message, "Save it as UTF-8.") from None
+def _prompt(options: argparse.Namespace) -> tuple[str | None, list[str]]:
+    if options.prompt == "-":
+        return piped.read(), []
+    if options.prompt is None:
+        return None, []
+    return piped.after(options.prompt, is_awaited=options.awaits_stdin)
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -81,8 +93,8 @@ def _run(options: argparse.Namespace) -> int:
         live.attend(lambda engine, _: engine.adopt(run_id, int(lock)), owns_run=True)
         return 0
     given = _given(options, Ask)
-    if options.prompt == "-" or (options.prompt is None and not sys.stdin.isatty()):
-        given["prompt"] = _stdin()
+    given["prompt"], warnings = (piped.read(), []) if options.prompt is None and piped.is_there() else _prompt(options)
+    given["sessionId"] = newest.session(options.sessionId, options.cwd)
     if options.outputSchema and not options.outputSchema.lstrip().startswith("{"):
         try:
             given["outputSchema"] = Path(options.outputSchema).expanduser().read_bytes()
@@ -93,20 +105,37 @@ def _run(options: argparse.Namespace) -> int:
     for name in _LISTS:
         given[name] = given[name] and [str(Path(path).expanduser().absolute()) for path in given[name]]
     ask = Ask.parse(given)
-    return _submit(ask, ask.detach or ask.wait_seconds is not None, options)
+    result = _submit(ask, ask.detach or ask.wait_seconds is not None)
+    return show_result(result.with_warnings(*warnings), as_json=wants_json(options))
 
 
 def _review(options: argparse.Namespace) -> int:
     given = _given(options, ReviewRequest)
-    prompt = _stdin() if options.prompt == "-" else options.prompt
+    prompt, warnings = _prompt(options)
     given["focus"] = "\n".join(filter(None, [prompt, options.focus]))
+    given["runId"] = options.runId and newest.run(options.runId, options.cwd)
     review = ReviewRequest.parse(given)
-    return _submit(review, review.wait_seconds is not None, options)
+    result = _submit(review, review.wait_seconds is not None).with_warnings(*warnings)
+    status = show_result(result, as_json=wants_json(options))
+    if options.fail_on and not status and (reason := _why_it_fails(result, int(options.fail_on[1]))):
+        print(f"{paint('bad', f'--fail-on {options.fail_on}')}: {reason}", file=sys.stderr)
+        return 1
+    return status
 
 
-def _submit(request: Ask | ReviewRequest, detach: bool, options: argparse.Namespace) -> int:
+def _why_it_fails(review: Result, priority: int) -> str | None:
+    """What cannot be ranked counts as serious, since a gate that passes in doubt is no gate."""
+    if review.verdict is None:
+        return "the review has no verdict."
+    if serious := [one for one in review.findings if one.priority is None or one.priority <= priority]:
+        return f"{counted(len(serious), 'finding')} at that priority or above."
+    if review.verdict == "patch is incorrect" and not review.findings:
+        return "the verdict is that the patch is incorrect."
+    return None
+
+
+def _submit(request: Ask | ReviewRequest, detach: bool) -> Result:
     def start(engine: api.Engine, progress: Progress) -> Awaitable[Result]:
         return engine.start(request, api.PERSON, progress, detach=detach, seconds=request.wait_seconds)
 
-    result = live.attend(start, owns_run=True)
-    return show_result(result, as_json=wants_json(options))
+    return live.attend(start, owns_run=True)

@@ -6,7 +6,16 @@ import sys
 from typing import get_args
 
 from ask_codex import api
-from ask_codex.cli.output import add_json_flag, print_content, print_json, print_table, show_result, wants_json
+from ask_codex.cli import newest
+from ask_codex.cli.output import (
+    add_json_flag,
+    print_content,
+    print_diff,
+    print_json,
+    print_table,
+    show_result,
+    wants_json,
+)
 from ask_codex.model.arguments import RunQuery
 from ask_codex.model.base import Json
 from ask_codex.model.result import Part, Result
@@ -34,7 +43,9 @@ def define_runs(parser: argparse.ArgumentParser) -> None:
         ("discard", _settle, "remove these runs' worktrees"),
     ):
         action = actions.add_parser(name, help=summary, description=summary)
-        action.add_argument("ids", nargs="+" if name in ("wait", "compare", "discard") else 1, metavar="RUN")
+        action.add_argument(
+            "ids", nargs="+" if name in ("wait", "compare", "discard") else 1, metavar="RUN", help="its id, or last"
+        )
         action.set_defaults(handler=handler)
         add_json_flag(action)
         if name == "show":
@@ -45,6 +56,11 @@ def define_runs(parser: argparse.ArgumentParser) -> None:
             action.add_argument("--path", "--paths", action="append", help="the same, as a flag; repeatable")
         elif name in ("wait", "compare"):
             action.add_argument("--wait-seconds", metavar="SECONDS", help="the longest wait")
+
+
+def _ids(options: argparse.Namespace) -> list[str]:
+    options.ids = [newest.run(given, options.cwd) for given in options.ids]
+    return list(options.ids)
 
 
 def _list(options: argparse.Namespace) -> int:
@@ -84,13 +100,17 @@ def _cells(run: Json) -> Json:
 def _show(options: argparse.Namespace) -> int:
     part = options.named_part or options.part
     if not part:
-        show_result(api.show_run(options.ids[0]), as_json=wants_json(options))
+        show_result(api.show_run(_ids(options)[0]), as_json=wants_json(options))
         return 0
-    offset, pages = 0, []
+    offset, pages, partial = 0, [], ""
     while True:
-        page = api.read_part(options.ids[0], part, offset, _PAGE_BYTES)
+        page = api.read_part(_ids(options)[0], part, offset, _PAGE_BYTES)
         if wants_json(options):
             pages.append(page["content"])
+        elif part == "diff":
+            # A page can end within a line, whose colour depends on how it begins.
+            whole, line_break, partial = (partial + page["content"]).rpartition("\n")
+            print_diff(whole + line_break)
         else:
             print_content(page["content"], end="")
         if page.get("nextOffset", offset) == offset:
@@ -100,6 +120,8 @@ def _show(options: argparse.Namespace) -> int:
         print_json({"content": "".join(pages)})
     elif part in ("answer", "result"):
         print()
+    else:
+        print_content(partial, end="")
     return 0
 
 
@@ -107,7 +129,7 @@ def _wait(options: argparse.Namespace) -> int:
     from ask_codex.cli import live
 
     seconds = RunQuery.parse({"waitSeconds": options.wait_seconds}).wait_seconds
-    result = live.attend(lambda engine, progress: engine.wait(options.ids, seconds, progress), owns_run=False)
+    result = live.attend(lambda engine, progress: engine.wait(_ids(options), seconds, progress), owns_run=False)
     return show_result(result, as_json=wants_json(options))
 
 
@@ -115,7 +137,7 @@ def _compare(options: argparse.Namespace) -> int:
     from ask_codex.cli import live
 
     seconds = RunQuery.parse({"waitSeconds": options.wait_seconds}).wait_seconds
-    _print_runs(live.attend(lambda engine, say: engine.compare(options.ids, seconds, say), owns_run=False), options)
+    _print_runs(live.attend(lambda engine, say: engine.compare(_ids(options), seconds, say), owns_run=False), options)
     return 0
 
 
@@ -123,7 +145,7 @@ def _cancel(options: argparse.Namespace) -> int:
     from ask_codex.cli import live
 
     async def cancel(engine: api.Engine, _: object) -> Result:
-        return (await engine.cancel(options.ids, api.PERSON))[0]
+        return (await engine.cancel(_ids(options), api.PERSON))[0]
 
     result = live.attend(cancel, owns_run=False)
     show_result(result, as_json=wants_json(options))
@@ -134,7 +156,7 @@ def _settle(options: argparse.Namespace) -> int:
     # A path that is typed at a shell is relative to that shell's folder.
     given = [*getattr(options, "named_paths", []), *(getattr(options, "path", None) or [])]
     absolute = [os.path.abspath(os.path.expanduser(path)) for path in given]
-    query = RunQuery.parse({"runId": options.ids, "action": options.action, "paths": absolute or None})
+    query = RunQuery.parse({"runId": _ids(options), "action": options.action, "paths": absolute or None})
     results = api.act(query, api.PERSON)
     if len(results) > 1 and wants_json(options):
         print_json({"runs": [receipt.in_brief(result, "cli") for result in results]})

@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from ask_codex import api
+from ask_codex.cli import newest
 from ask_codex.cli.output import add_json_flag, paint, print_json, print_table, wants_json
 from ask_codex.model.arguments import SessionQuery
 from ask_codex.model.base import Json
@@ -21,7 +22,8 @@ def define_sessions(parser: argparse.ArgumentParser) -> None:
 
 
 def _sessions(options: argparse.Namespace) -> int:
-    given = {"cwd": options.cwd, "sessionId": options.session or options.session_id, "limit": options.limit}
+    session_id = newest.session(options.session or options.session_id, options.cwd)
+    given = {"cwd": options.cwd, "sessionId": session_id, "limit": options.limit}
     found = api.sessions(SessionQuery.parse(given))
     if wants_json(options):
         print_json(found)
