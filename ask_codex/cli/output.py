@@ -15,7 +15,8 @@ from ask_codex.wording import receipt
 
 _COLOURS = {"bad": "1;31", "odd": "33", "good": "32", "dim": "2", "strong": "1", "removed": "31", "place": "36"}
 _DIFF_LINE = re.compile(
-    r'(?m)^(?:(?P<strong>diff --git .*|(?:---|\+\+\+) (?:"?[ab]/|/dev/null).*)|(?P<place>@@.*)|(?P<good>\+.*)|(?P<removed>-.*))'
+    r'(?m)^(?:(?P<strong>diff --git .*|(?:---|\+\+\+) (?:"?[ab]/|/dev/null).*)'
+    r"|(?P<place>@@.*)|(?P<good>\+.*)|(?P<removed>-.*))"
 )
 _EXIT_STATUS = {"completed": 0, "running": 0, "timeout": 124, "cancelled": 130}
 

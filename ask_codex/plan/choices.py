@@ -1,4 +1,4 @@
-"""The model, effort and persona of a run. The call comes first, then the persona, the stage, the session and the defaults."""
+"""The model, effort and persona of a run. The order is the call, persona, stage, session and defaults."""
 
 from dataclasses import replace
 from pathlib import Path

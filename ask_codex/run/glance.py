@@ -1,4 +1,4 @@
-"""How far a running run has come, seen from any process. Its owner records what Codex did; the files are looked at here."""
+"""How far a run has come, seen from any process. Its owner records what Codex did; the files are compared here."""
 
 import os
 import tempfile
