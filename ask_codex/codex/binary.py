@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ask_codex.codex.home import codex_home
+from ask_codex.codex.variables import is_placeholder
 from ask_codex.model.errors import Problem
 from ask_codex.model.text import numbers
 from ask_codex.system.helper import on_path
@@ -49,8 +50,7 @@ class Binary:
     extra_path: tuple[str, ...] = ()
 
     def environment(self) -> dict[str, str]:
-        # A client that is told to pass on an unset key passes it empty, or as its name.
-        env = {k: v for k, v in os.environ.items() if not (k.endswith("_API_KEY") and v in ("", f"${k}"))}
+        env = {name: value for name, value in os.environ.items() if not is_placeholder(name, value)}
         if self.extra_path:
             env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), *self.extra_path])
         if env.get("CODEX_HOME"):

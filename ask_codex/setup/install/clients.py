@@ -12,6 +12,7 @@ from pathlib import Path
 from ask_codex.codex import binary, inquiry, rpc
 from ask_codex.codex.home import codex_home
 from ask_codex.codex.overrides import toml
+from ask_codex.codex.variables import CERTIFICATES, CREDENTIALS, SETTINGS
 from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
 from ask_codex.model.loose import listed, merged, table
@@ -21,16 +22,11 @@ from ask_codex.system import disk, paths
 from ask_codex.system.helper import capture, on_path
 
 NAME = "ask-codex"
-# Codex gives a server none of these unless its entry names them.
-_SETTING_VARIABLES = (
-    *("CODEX_HOME", "CODEX_BIN", "CODEX_EXTRA_ARGS", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "OPENAI_BASE_URL"),
-    *("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "CODEX_CA_CERTIFICATE"),
-)
 
 
 def _key_variables() -> list[str]:
-    """The names of the variables that hold Codex's credentials."""
-    names = ["OPENAI_API_KEY", "CODEX_API_KEY"]
+    """The names of the variables that hold Codex's credentials and certificates."""
+    names = [*CREDENTIALS, *CERTIFICATES]
     with suppress(Problem):
         names += inquiry.load(binary.find(), Path("/")).key_variables
     return list(dict.fromkeys(names))
@@ -96,7 +92,8 @@ class Codex(Client):
         # Without `required`, a slow start misses the first turn; without the approval, `codex exec` refuses the call.
         needs = {"tool_timeout_sec": 3600, "required": True, "default_tools_approval_mode": "approve"}
         variables = listed(existing.get("env_vars"))
-        variables = variables + [name for name in (*_key_variables(), *_SETTING_VARIABLES) if name not in variables]
+        needed = (*_key_variables(), *SETTINGS, *sorted(name for name in os.environ if name.startswith("AWS_")))
+        variables = variables + [name for name in dict.fromkeys(needed) if name not in variables]
         start = {"command": command[0], "args": command[1:]}
         return start | needs | existing | start | {"env_vars": variables}
 
