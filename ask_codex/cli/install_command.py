@@ -7,7 +7,7 @@ from ask_codex.cli.output import paint
 from ask_codex.model.errors import Problem
 from ask_codex.model.text import harmless
 from ask_codex.setup.install import launcher, skill
-from ask_codex.setup.install.clients import CLIENTS
+from ask_codex.setup.install.known import CLIENTS
 
 
 def define_install(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def define_install(parser: argparse.ArgumentParser) -> None:
 
 
 def _install(options: argparse.Namespace) -> int:
-    names = [options.client] if options.client else [name for name, client in CLIENTS.items() if client.program()]
+    names = [options.client] if options.client else [name for name, client in CLIENTS.items() if client.is_installed()]
     if not names:
         fix = f"Install one of {', '.join(CLIENTS)}; for another client, copy `ask-codex install claude --print`."
         raise Problem("input", "No MCP client was found.", fix)

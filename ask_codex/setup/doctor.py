@@ -19,7 +19,8 @@ from ask_codex.model.sandbox import SANDBOXES
 from ask_codex.model.settings import Settings
 from ask_codex.model.text import encodable, some
 from ask_codex.plan import config
-from ask_codex.setup.install.clients import CLIENTS, NAME
+from ask_codex.setup.install.clients import NAME
+from ask_codex.setup.install.known import CLIENTS
 from ask_codex.system import paths
 from ask_codex.system.helper import on_path
 
@@ -175,7 +176,7 @@ def _persona(file: Path, is_declared: bool) -> Findings:
 def _registration(name: str) -> Findings:
     client, fix = CLIENTS[name], f"Run `ask-codex install {name}`."
     ours = [table(entry) for key, entry in client.entries().items() if key == NAME or starts_us(table(entry))]
-    if not ours and client.program():
+    if not ours and client.is_installed():
         yield "note", f"not registered with {client.title}", fix
     for entry in ours:
         command = command_of(entry)

@@ -25,6 +25,7 @@ class Platform:
     sandbox_program: str
     sandbox_remedy: str
     apparmor_switch: str | None = None
+    app_settings: str | None = None  # where desktop apps keep theirs, below the home folder, if not in XDG's place
 
     def remedy_for(self, complaint: str) -> str:
         """What to do about a sandbox that cannot start."""
@@ -52,6 +53,7 @@ MACOS = Platform(
     ambiguous_refusal="operation not permitted",
     sandbox_program="sandbox-exec",
     sandbox_remedy="macOS cannot start one sandbox inside another, so start ask-codex outside your client's sandbox.",
+    app_settings="Library/Application Support",
 )
 
 current = MACOS if sys.platform == "darwin" else LINUX

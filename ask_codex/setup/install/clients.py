@@ -1,10 +1,10 @@
-"""Each client's registration: where it is kept, what it must hold, and the client's own way to write it."""
+"""Reading and writing a client's registration. `known` lists the clients."""
 
 import json
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,13 +18,13 @@ from ask_codex.model.errors import Problem
 from ask_codex.model.loose import listed, merged, table
 from ask_codex.model.text import one_line
 from ask_codex.setup.install import jsonc
-from ask_codex.system import disk, paths
+from ask_codex.system import disk
 from ask_codex.system.helper import capture, on_path
 
 NAME = "ask-codex"
 
 
-def _key_variables() -> list[str]:
+def key_variables() -> list[str]:
     """The names of the variables that hold Codex's credentials and certificates."""
     names = [*CREDENTIALS, *CERTIFICATES]
     with suppress(Problem):
@@ -36,13 +36,13 @@ class Client(ABC):
     title: str
 
     @abstractmethod
-    def program(self) -> str | None: ...
+    def is_installed(self) -> bool: ...
 
     @abstractmethod
     def file(self) -> Path: ...
 
     @abstractmethod
-    def skills(self) -> Path: ...
+    def skills(self) -> Path | None: ...
 
     @abstractmethod
     def entries(self) -> Json:
@@ -74,10 +74,10 @@ class Client(ABC):
 class Codex(Client):
     title = "Codex"
 
-    def program(self) -> str | None:
+    def is_installed(self) -> bool:
         with suppress(Problem):
-            return binary.find().path
-        return None
+            return bool(binary.find())
+        return False
 
     def file(self) -> Path:
         return codex_home() / "config.toml"
@@ -86,13 +86,13 @@ class Codex(Client):
         return codex_home() / "skills"
 
     def entries(self) -> Json:
-        return inquiry.users_servers(binary.find()) if self.program() and self.file().exists() else {}
+        return inquiry.users_servers(binary.find()) if self.is_installed() and self.file().exists() else {}
 
     def wanted(self, command: list[str], existing: Json) -> Json:
         # Without `required`, a slow start misses the first turn; without the approval, `codex exec` refuses the call.
         needs = {"tool_timeout_sec": 3600, "required": True, "default_tools_approval_mode": "approve"}
         variables = listed(existing.get("env_vars"))
-        needed = (*_key_variables(), *SETTINGS, *sorted(name for name in os.environ if name.startswith("AWS_")))
+        needed = (*key_variables(), *SETTINGS, *sorted(name for name in os.environ if name.startswith("AWS_")))
         variables = variables + [name for name in dict.fromkeys(needed) if name not in variables]
         start = {"command": command[0], "args": command[1:]}
         return start | needs | existing | start | {"env_vars": variables}
@@ -112,11 +112,15 @@ class JsonClient(Client):
     title: str
     executable: str
     candidates: Callable[[], list[Path]]
-    home: Callable[[], Path]
     section: str
     needs: Callable[[list[str]], Json]
-    add: Callable[[list[str]], list[str]]
+    home: Callable[[], Path] | None = None  # where it looks for skills
+    add: Callable[[list[str]], list[str]] | None = None  # its own command for that, if it has one
     drop: tuple[str, ...] = ()
+
+    def is_installed(self) -> bool:
+        """An editor need not be on PATH, but it makes its settings folder when it first starts."""
+        return bool(self.program()) or (self.add is None and any(file.parent.is_dir() for file in self.candidates()))
 
     def program(self) -> str | None:
         own_places = os.pathsep.join(str(Path.home() / place) for place in (".claude/local", ".opencode/bin"))
@@ -124,21 +128,32 @@ class JsonClient(Client):
         return on_path(name) or binary.in_usual_places(name) or shutil.which(name, path=own_places)
 
     def file(self) -> Path:
-        existing = [file for file in self.candidates() if file.exists()] or self.candidates()
+        candidates = self.candidates()
+        existing = [file for file in candidates if file.exists()]
+        existing = existing or [file for file in candidates if file.parent.is_dir()] or candidates
         holding = (file for file in existing if len(existing) > 1 and NAME in table(self._read(file)[1], self.section))
         return next(holding, existing[0])
 
-    def skills(self) -> Path:
-        return self.home() / "skills"
+    def skills(self) -> Path | None:
+        return self.home() / "skills" if self.home else None
 
     def _read(self, file: Path) -> tuple[str, Json]:
         try:
             text = file.read_bytes().decode()
-            return text, table(jsonc.loads(text))
+            settings = jsonc.loads(text)
         except FileNotFoundError:
             return "", {}
-        except (OSError, ValueError):
-            raise Problem("config", f"{file} cannot be read as JSON.", "Correct that file first.") from None
+        except UnicodeDecodeError:
+            raise Problem("config", f"{file} is not UTF-8 text.", "Save it as UTF-8.") from None
+        except OSError as error:
+            raise Problem("config", f"{file} cannot be read: {error.strerror}.", "Make it readable.") from None
+        except (ValueError, RecursionError) as error:
+            reason = error.msg if isinstance(error, json.JSONDecodeError) else "it is too deep or too large"
+            raise Problem("config", f"{file} cannot be read as JSON: {reason}.", "Correct that file first.") from None
+        if not isinstance(settings, dict) or not isinstance(settings.get(self.section, {}), dict):
+            message = f"{file} must hold one JSON object, and so must its {self.section}."
+            raise Problem("config", message, "Correct that file first.")
+        return text, settings
 
     def entries(self) -> Json:
         return table(self._read(self.file())[1], self.section)
@@ -151,82 +166,27 @@ class JsonClient(Client):
         return json.dumps({self.section: {NAME: self.needs(command)}}, indent=2)
 
     def _write(self, command: list[str], entry: Json | None) -> None:
+        # A client's own command would drop what the user added to an existing entry, and cannot set all that ours needs.
+        if entry and self.add and NAME not in self.entries():
+            self._by_its_command(self.add(command), is_wanted=True)
+        elif not entry and self.drop and self.program():
+            self._by_its_command(self.drop, is_wanted=False)
+        file = self.file()
+        if entry:
+            mended = self.wanted(command, table(self.entries(), NAME))
+            if mended != self.entries().get(NAME):
+                disk.rewrite_config(file, jsonc.put(self._read(file)[0], [self.section, NAME], mended))
+        elif NAME in self.entries():
+            disk.rewrite_config(file, jsonc.replace(self._read(file)[0], [self.section, NAME], None))
+
+    def _by_its_command(self, words: Sequence[str], *, is_wanted: bool) -> None:
         program, file = self.program(), self.file()
-        # A client's own command would drop what the user added to an existing entry.
-        if NAME in self.entries() and (entry or not self.drop or not program):
-            disk.rewrite_config(file, jsonc.replace(self._read(file)[0], [self.section, NAME], entry))
-            return
         if program is None:
             fix = f"Install it, or add the entry that `ask-codex install {self.executable} --print` shows."
             raise Problem("config", f"The {self.executable} command was not found.", fix)
         env = os.environ | {"PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(program)])}
-        done = capture([program, "mcp", *(self.add(command) if entry else self.drop)], seconds=120, env=env)
-        if (NAME in self.entries()) != bool(entry):
+        done = capture([program, "mcp", *words], seconds=120, env=env)
+        if (NAME in self.entries()) != is_wanted:
             said = one_line((done.err or done.out).decode(errors="replace"), 300)
             fix = f"Upgrade {self.title}, or edit {file} by hand (see --print)."
             raise Problem("config", f"`{self.executable} mcp` did not change the entry: {said}", fix)
-
-
-def _folder(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default)
-
-
-def _gemini_home() -> Path:
-    return _folder("GEMINI_CLI_HOME", "") / ".gemini"
-
-
-def _gemini_variables() -> dict[str, str]:
-    """Gemini hides keys from a server unless its entry names them."""
-    return {name: f"${name}" for name in _key_variables()}
-
-
-CLIENTS: dict[str, Client] = {
-    "codex": Codex(),
-    "claude": JsonClient(
-        title="Claude Code",
-        executable="claude",
-        candidates=lambda: [_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"],
-        home=lambda: _folder("CLAUDE_CONFIG_DIR", ".claude"),
-        section="mcpServers",
-        needs=lambda command: {"type": "stdio", "command": command[0], "args": command[1:]},
-        add=lambda command: ["add", "--scope", "user", NAME, "--", *command],
-        drop=("remove", "--scope", "user", NAME),
-    ),
-    "pi": JsonClient(
-        title="Pi",
-        executable="pi",
-        candidates=lambda: [_folder("PI_CODING_AGENT_DIR", ".pi/agent") / "mcp.json"],
-        home=lambda: _folder("PI_CODING_AGENT_DIR", ".pi/agent"),
-        section="mcpServers",
-        needs=lambda command: {"command": command[0], "args": command[1:], "exposure": "direct"},
-        add=lambda command: ["add", NAME, "--exposure", "direct", "--", *command],
-        drop=("remove", NAME),
-    ),
-    "gemini": JsonClient(
-        title="Gemini CLI",
-        executable="gemini",
-        candidates=lambda: [_gemini_home() / "settings.json"],
-        home=_gemini_home,
-        section="mcpServers",
-        needs=lambda command: {
-            "command": command[0],
-            "args": command[1:],
-            "env": _gemini_variables(),
-            "timeout": 600_000,
-        },
-        add=lambda command: [
-            *("add", *(f"--env={name}={value}" for name, value in _gemini_variables().items())),
-            *("--scope=user", "--timeout=600000", NAME, command[0], "--", *command[1:]),
-        ],
-        drop=("remove", "--scope", "user", NAME),
-    ),
-    "opencode": JsonClient(
-        title="opencode",
-        executable="opencode",
-        candidates=lambda: [paths.config_home() / "opencode" / name for name in ("opencode.json", "opencode.jsonc")],
-        home=lambda: paths.config_home() / "opencode",
-        section="mcp",
-        needs=lambda command: {"type": "local", "command": command},
-        add=lambda command: ["add", NAME, "--", *command],
-    ),
-}
