@@ -9,7 +9,7 @@ from ask_codex.codex.permissions import GUARDED_NAMES
 from ask_codex.codex.refusals import Refusal
 from ask_codex.model.errors import Problem, go_on
 from ask_codex.plan.plan import Plan
-from ask_codex.system import paths
+from ask_codex.system import paths, project
 from ask_codex.system.identity import is_denied
 
 _INCIDENTAL = re.compile(
@@ -61,6 +61,11 @@ def blockage(plan: Plan, turn: TurnOutcome, refusals: list[Refusal]) -> Problem 
             "Codex tried to write to the real workspace, not its copy, and changed no file, whatever the answer says."
         )
         return Problem("sandbox", message, "Send it back to the copy:", go_on(turn.session_id, _IN_THE_COPY))
+
+    if project.is_no_project(plan.origin) and not plan.bounds.obstacle_to_mode("workspace-write"):
+        return Problem(
+            "sandbox", _MESSAGE, f"{plan.origin} is no project. Call again with the project's folder as `cwd`."
+        )
 
     cwd = plan.spec.cwd
     elsewhere = [one for one in hindering if one.path and not paths.inside(one.path, cwd)]

@@ -10,6 +10,11 @@ from ask_codex.model.caller import Caller, Progress
 Context = ServerRequestContext[Any]
 
 
+def is_stateless(ctx: Context) -> bool:
+    """From this version on, a server asks the client nothing during a call. It replies with a question instead."""
+    return ctx.protocol_version >= "2026-07-28"
+
+
 def caller_of(ctx: Context) -> Caller:
     client = ctx.session.client_params
     return Caller(client.client_info.name if client else "", dict(ctx.meta or {}))

@@ -1,5 +1,7 @@
 """What each tool does. A problem becomes a result, never a protocol error."""
 
+import os
+
 from anyio.to_thread import run_sync
 from mcp import types
 
@@ -9,7 +11,7 @@ from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem, did_you_mean
 from ask_codex.model.result import Part, Result
 from ask_codex.model.text import one_line
-from ask_codex.server import limits, picker, tools
+from ask_codex.server import limits, picker, roots, tools
 from ask_codex.server.context import Context, caller_of, progress_of
 from ask_codex.setup import overview
 from ask_codex.system import paths
@@ -32,18 +34,26 @@ async def call(engine: api.Engine, ctx: Context, params: types.CallToolRequestPa
 async def _dispatch(engine: api.Engine, ctx: Context, params: types.CallToolRequestParams) -> ToolReply:
     api.refuse_if_nested(caller_of(ctx))
     given = params.arguments or {}
+    folders = await roots.find(ctx, params) if _needs_a_project(params.name, given) else []
+    if folders is None:
+        return types.InputRequiredResult(input_requests={**roots.question(ctx)})
+    warnings = []
+    if folders and params.name != "CodexSettings":
+        if len(folders) > 1 and not given.get("cwd"):
+            warnings = [f"The client has {len(folders)} folders open, and the first is used. For another, pass `cwd`."]
+        given = given | {"cwd": os.path.join(folders[0], given.get("cwd") or "")}
     match params.name:
         case "AskCodex":
-            return await _start(engine, ctx, Ask.parse(given))
+            return await _start(engine, ctx, Ask.parse(given), warnings)
         case "CodexReview":
-            return await _start(engine, ctx, ReviewRequest.parse(given))
+            return await _start(engine, ctx, ReviewRequest.parse(given), warnings)
         case "CodexRun":
             return await _run(engine, ctx, RunQuery.parse(given))
         case "CodexSessions":
             found = await run_sync(api.sessions, SessionQuery.parse(given))
             return _data(fitting.fitted_sessions(found, api.own_settings().max_result_chars))
         case "CodexSettings":
-            cwd = paths.existing_folder(None)
+            cwd = paths.existing_folder(folders[0] if folders else None)
             edited = await picker.edit(ctx, params, cwd) if SettingsQuery.parse(given).edit else {}
             if isinstance(edited, types.InputRequiredResult):
                 return edited
@@ -52,11 +62,19 @@ async def _dispatch(engine: api.Engine, ctx: Context, params: types.CallToolRequ
     raise Problem("input", f"Unknown tool {one_line(params.name)}.", did_you_mean(params.name, tools.NAMES, "tools"))
 
 
-async def _start(engine: api.Engine, ctx: Context, request: Ask | ReviewRequest) -> ToolReply:
+def _needs_a_project(tool: str, given: Json) -> bool:
+    """Whether the call would otherwise work in the server's own folder, or below it."""
+    if tool not in tools.NAMES or not isinstance(cwd := given.get("cwd") or "", str):
+        return False
+    return not cwd.startswith(("/", "~")) if cwd else not (given.get("sessionId") or given.get("runId"))
+
+
+async def _start(engine: api.Engine, ctx: Context, request: Ask | ReviewRequest, warnings: list[str]) -> ToolReply:
     caller = caller_of(ctx)
     detach = isinstance(request, Ask) and request.detach
     seconds = limits.patience(caller, request.wait_seconds)
-    return _reply(await engine.start(request, caller, progress_of(ctx), detach=detach, seconds=seconds))
+    result = await engine.start(request, caller, progress_of(ctx), detach=detach, seconds=seconds)
+    return _reply(result.with_warnings(*warnings))
 
 
 def _check(query: RunQuery) -> None:

@@ -82,7 +82,7 @@ def on_path(name: str, *, even_in_workspace: bool = False) -> str | None:
 @functools.cache
 def _writable_project(cwd: str) -> Path | None:
     root = project.workspace_of(Path(cwd))
-    return None if paths.inside(paths.real("~"), root) else root
+    return None if project.is_no_project(root) else root
 
 
 def capture(

@@ -37,3 +37,8 @@ def folders_down_to(folder: Path) -> list[Path]:
     """The folders from the repository's root down to this one."""
     root = workspace_of(folder)
     return [candidate for candidate in (*reversed(folder.parents), folder) if inside(candidate, root)]
+
+
+def is_no_project(folder: Path) -> bool:
+    """The home folder or one above it, where desktop apps start their servers."""
+    return inside(real("~"), folder)
