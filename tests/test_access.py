@@ -210,6 +210,23 @@ class TestCodexAsTheCaller:
         seen = str(tool_outputs(model.requests[-2]))
         assert "TOOLS " in seen and "AskCodex" not in seen and "cannot delegate again" in seen
 
+    def test_it_steers_only_a_run_that_it_could_have_started(self, world, model):
+        model.on("hold", shell("sleep 300", 300_000))
+        model.on("edit", shell("echo 1 > made"))
+        wide, own = (world.json("run", "hold", "--detach", *flags) for flags in (["--network"], []))
+        kept = world.json("run", "edit", "--worktree", "--add-dir", world.outside)
+        for request in (
+            {"tool": "CodexRun", "runId": wide["runId"], "action": "cancel"},
+            {"tool": "CodexRun", "runId": kept["runId"], "action": "sync"},
+            {"prompt": "stop", "sessionId": wide["sessionId"], "interrupt": True},
+        ):
+            assert (
+                "could not have started" in self.delegate(world, "-s", "workspace-write", **request)["error"]["message"]
+            )
+        assert world.json("runs", "show", wide["runId"])["status"] == "running"
+        request = {"tool": "CodexRun", "runId": own["runId"], "action": "cancel"}
+        assert self.delegate(world, "-s", "workspace-write", **request)["status"] == "cancelled"
+
     def test_a_read_only_caller_cannot_write_through_us(self, world, model):
         model.on("inner", shell("touch made"), say("done"))
         model.on("edit", shell("rm b.txt"), say("done"))

@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import re
@@ -95,3 +96,52 @@ def test_native_windows_is_pointed_to_wsl(monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
     with pytest.raises(SystemExit, match="WSL"):
         main.main()
+
+
+def test_piped_input_follows_the_prompt(world, model):
+    world.cli("run", "Critique this", "-s", "read-only", stdin="\ufeffThe plan.\n")
+    assert user_text(model.requests[-1]) == "Critique this\n\n<stdin>\nThe plan.\n</stdin>"
+    late = world.run(["sh", "-c", f"(sleep 5; echo late) | {ASK_CODEX} run first"])
+    assert user_text(model.requests[-1]) == "first" and "Nothing came on stdin in 3 s" in late.stderr
+    world.run(["sh", "-c", f"(sleep 5; echo late) | {ASK_CODEX} run second --json -"])
+    assert "\nlate\n" in user_text(model.requests[-1])
+    assert world.run(["sh", "-c", f"{ASK_CODEX} run closed <&-"]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("verdict", "priorities", "status"),
+    [("correct", [], 0), ("incorrect", [2], 0), ("correct", [3, 1], 1), ("incorrect", [], 1), (None, [], 1)],
+)
+def test_fail_on_fails_for_a_serious_finding_or_no_verdict(world, model, verdict, priorities, status):
+    place = {"absolute_file_path": str(world.write("a.txt", "changed\n")), "line_range": {"start": 1, "end": 1}}
+    findings = [
+        {"title": "t", "body": "b", "confidence_score": 1, "priority": priority, "code_location": place}
+        for priority in priorities
+    ]
+    review = {"overall_correctness": f"patch is {verdict}", "overall_explanation": "x", "overall_confidence_score": 1}
+    model.on("", say(json.dumps(review | {"findings": findings}) if verdict else "It looks fine to me."))
+    assert world.cli("review", "--fail-on", "p1").returncode == status
+    assert world.cli("review").returncode == 0
+
+
+def test_last_names_the_workspaces_newest_run_or_session(world, model):
+    assert world.cli("undo", "last").returncode == world.cli("run", "hi", "--session-id", "last").returncode == 2
+    world.json("run", "older")
+    model.on("edit", shell("echo 1 > made"))
+    newest = world.json("run", "edit")
+    world.json("run", "elsewhere", cwd=world.outside)
+    assert world.json("sessions", "last")["sessionId"] == newest["sessionId"]
+    assert world.json("undo", "last")["runId"] == newest["runId"]
+    assert world.json("run", "again", "--session-id", "LAST")["sessionId"] == newest["sessionId"]
+
+
+def test_a_diff_is_coloured_at_a_terminal_and_exact_in_a_pipe(world, model):
+    model.on("edit", shell(r"printf 'one\n\033]0;x\007\n' > a.txt"))
+    world.json("run", "edit")
+    assert "+\x1b]0;x\x07\n" in world.cli("runs", "show", "last", "diff").stdout
+    primary, secondary = os.openpty()
+    subprocess.run([ASK_CODEX, "runs", "show", "last", "diff"], stdout=secondary, env=world.env, cwd=world.repo)
+    shown = os.read(primary, 4096).decode()
+    for fd in (primary, secondary):
+        os.close(fd)
+    assert "\x1b[31m-two\x1b[0m" in shown and "\x1b[32m+\ufffd]0;x\ufffd\x1b[0m" in shown
