@@ -81,7 +81,7 @@ def connect(world):
 @pytest.fixture
 def package_env():
     """What an installer needs to reach the package index."""
-    wanted = ("PATH", "SSL_", "UV_INDEX", "UV_DEFAULT_INDEX", "HTTP", "NO_PROXY")
+    wanted = ("PATH", "SSL_", "UV_INDEX", "UV_DEFAULT_INDEX", "PIP_", "HTTP", "NO_PROXY")
     return {name: value for name, value in os.environ.items() if name.upper().startswith(wanted)}
 
 

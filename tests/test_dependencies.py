@@ -1,7 +1,6 @@
 """Worktrees as a place to work, with real pytest and real Node."""
 
 import json
-import os
 import shlex
 import subprocess
 import sys
@@ -30,7 +29,6 @@ def python_project(world, package_env):
         }
         world.commit(files)
         env = package_env | {"HOME": str(world.home), "UV_CACHE_DIR": str(Path(__file__).parents[1] / ".cache/uv")}
-        env |= {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
         if by_pip:
             steps = [["/usr/bin/python3", "-m", "venv", "--without-pip", venv]]
             steps += [[sys.executable, "-m", "pip", "--python", f"{venv}/bin/python", "install", "pytest", *how]]

@@ -41,7 +41,7 @@ def test_install_for_codex_keeps_the_rest_is_idempotent_and_can_be_undone(world)
 @pytest.mark.parametrize(
     ("client", "name", "section", "needs"),
     [
-        ("claude", ".claude.json", "mcpServers", {"command": ASK_CODEX}),
+        ("claude", ".claude.json", "mcpServers", {"command": ASK_CODEX, "alwaysLoad": True}),
         ("pi", ".pi/agent/mcp.json", "mcpServers", {"exposure": "direct"}),
         ("gemini", ".gemini/settings.json", "mcpServers", {"timeout": 600_000}),
         ("opencode", ".config/opencode/opencode.jsonc", "mcp", {"command": [ASK_CODEX, "serve"]}),
@@ -119,4 +119,17 @@ def test_a_package_installs_outside_the_checkout_and_runs_the_demo(world, source
     entry = tomllib.loads((world.codex_home / "config.toml").read_text())["mcp_servers"]["ask-codex"]
     world.env = bare
     with Wire(world, [entry["command"], *entry["args"]], cwd=world.outside) as wire:
+        assert wire.call("AskCodex", prompt="hi")["answer"] == "ok"
+
+
+def test_dev_install_takes_a_machine_with_only_python_to_a_registered_server(world, package_env):
+    del world.env["CODEX_BIN"], world.env["HTTPS_PROXY"]
+    bare = dict(world.env)
+    world.env |= package_env | {"PATH": bare["PATH"], "PIP_CACHE_DIR": str(PROJECT / ".cache/pip")}
+    done = world.run([str(PROJECT / "dev"), "install", "codex"])
+    assert "Codex: registered" in done.stdout, done.stderr
+    world.env = bare
+    entry = tomllib.loads((world.codex_home / "config.toml").read_text())["mcp_servers"]["ask-codex"]
+    assert Path(entry["command"]) == (world.home / ".local/bin/ask-codex").resolve()
+    with Wire(world, [entry["command"], *entry["args"]]) as wire:
         assert wire.call("AskCodex", prompt="hi")["answer"] == "ok"
