@@ -133,3 +133,12 @@ def test_one_member_of_a_commented_file_changes_and_nothing_else(servers, rest, 
     changed = jsonc.replace(text, ["mcp", "ask-codex"], value)
     assert jsonc.loads(changed) == {"rest": rest, "mcp": servers | ({} if value is None else {"ask-codex": value})}
     assert changed.count("// kept") == text.count("// kept") and '/* "mcp": { */' in changed
+
+
+@given(OBJECTS, st.none() | OBJECTS, OBJECTS, st.sampled_from([None, 1, "\t"]), st.sampled_from(["{", "{ // kept\n"]))
+def test_a_member_is_added_to_any_commented_file(rest, servers, value, indent, opening):
+    settings = rest | ({} if servers is None else {"servers": servers})
+    text = opening + json.dumps(settings, indent=indent)[1:]
+    changed = jsonc.put(text, ["servers", "ask-codex"], value)
+    assert jsonc.loads(changed) == settings | {"servers": (servers or {}) | {"ask-codex": value}}
+    assert changed.startswith(opening)

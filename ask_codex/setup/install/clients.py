@@ -166,7 +166,7 @@ class JsonClient(Client):
         return json.dumps({self.section: {NAME: self.needs(command)}}, indent=2)
 
     def _write(self, command: list[str], entry: Json | None) -> None:
-        # A client's own command would drop what the user added to an existing entry, and cannot set all that ours needs.
+        # A client's own command would drop what the user added to an entry, and cannot set all that ours needs.
         if entry and self.add and NAME not in self.entries():
             self._by_its_command(self.add(command), is_wanted=True)
         elif not entry and self.drop and self.program():
