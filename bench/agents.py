@@ -1,4 +1,4 @@
-"""Stand-ins for the model APIs behind Claude Code and Pi. Each plays an agent that makes a fixed series of calls."""
+"""Stand-ins for the model APIs behind the clients. Each plays an agent that makes a fixed series of calls."""
 
 import json
 import re
@@ -89,10 +89,21 @@ def chat_completions(model, request):
     return f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n"
 
 
+def gemini(model, request):
+    parts = [part for content in request["contents"] for part in content["parts"]]
+    results = [json.dumps(part["functionResponse"]["response"]) for part in parts if "functionResponse" in part]
+    offered = [one["name"] for tool in request.get("tools", []) for one in tool.get("functionDeclarations", [])]
+    call = model.next_call(results, offered)
+    part = {"functionCall": {"name": call[0], "args": call[1]}} if call else {"text": "Over."}
+    reply = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+    return f"data: {json.dumps(reply)}\n\n"
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        body = (anthropic if "/messages" in self.path else chat_completions)(self.server, request).encode()
+        api = anthropic if "/messages" in self.path else gemini if "contents" in request else chat_completions
+        body = api(self.server, request).encode()
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Content-Length", str(len(body)))

@@ -54,14 +54,20 @@ def through_agent(world, model, argv):
     check_tour(world, model.results)
     model.script = agents.sleeper
     quietly = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    with subprocess.Popen(argv, env=world.env, cwd=world.repo, **quietly) as client:
+    with subprocess.Popen(argv, env=world.env, cwd=world.repo, start_new_session=True, **quietly) as client:
         until(lambda: "sleep 600 " in world.processes().values(), 60)
-        client.send_signal(signal.SIGINT)
+        # To its whole group, as a terminal sends it.
+        os.killpg(client.pid, signal.SIGINT)
         until(lambda: not world.processes())
     return "call, follow-up, error, cancel, and Ctrl-C in mid-call"
 
 
 def claude(world, model):
+    # A server that is slow to start, as on a busy machine, must still be there for the first turn.
+    file = world.home / ".claude.json"
+    settings = json.loads(file.read_text())
+    settings["mcpServers"]["ask-codex"] |= {"command": "sh", "args": ["-c", f"sleep 3; exec {ASK_CODEX} serve"]}
+    file.write_text(json.dumps(settings))
     world.env |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "none", "DISABLE_TELEMETRY": "1"}
     return through_agent(world, model, ["claude", "-p", "Ask Codex.", "--allowedTools", "mcp__ask-codex"])
 
@@ -89,15 +95,22 @@ def inspector(world, _):
     return "strict schema lint, call, follow-up, error and cancel, in both protocol eras"
 
 
-def gemini(world, _):
+def gemini(world, model):
     world.write(world.home / ".gemini/trustedFolders.json", json.dumps({str(world.repo): "TRUST_FOLDER"}))
-    assert "Connected" in succeed(world, "gemini", "mcp", "list")
-    return "connects"
+    file = world.home / ".gemini/settings.json"
+    file.write_text(
+        json.dumps(json.loads(file.read_text()) | {"security": {"auth": {"selectedType": "gemini-api-key"}}})
+    )
+    world.env |= {"GOOGLE_GEMINI_BASE_URL": model.url, "GEMINI_API_KEY": "none"}
+    return through_agent(world, model, ["gemini", "--yolo", "--model", "gemini-2.5-flash", "-p", "Ask Codex."])
 
 
-def opencode(world, _):
-    assert "connected" in succeed(world, "opencode", "mcp", "list")
-    return "connects"
+def opencode(world, model):
+    options = {"baseURL": f"{model.url}/v1", "apiKey": "none"}
+    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": {}}}
+    world.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": {"standin": provider}})
+    world.env |= {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1", "PWD": str(world.repo)}
+    return through_agent(world, model, ["opencode", "run", "--model", "standin/m", "Ask Codex."])
 
 
 def try_client(name):
