@@ -20,7 +20,7 @@ from ask_codex.model.text import one_line
 from ask_codex.shell.reading import commands_in
 from ask_codex.shell.syntax import simple_commands
 from ask_codex.system import paths
-from ask_codex.system.child import Child
+from ask_codex.system.child import Child, new_marker
 from ask_codex.system.halt import Halt
 
 MAX_KEPT_BYTES = 64 << 20
@@ -50,8 +50,7 @@ async def run_check(
             ["/bin/sh", "-c", _LEADER, "sh", mark, *argv],
             cwd=spec.cwd,
             env=spec.binary.environment(),
-            # A marker of its own, since the turn's Codex may still be finishing its shutdown.
-            run_id=f"{spec.run_id}-check",
+            marker=new_marker(spec.run_id),
             placeholders=launch.placeholders(spec),
             scratch=spec.scratch,
             sandboxed=profile.get("type") == "managed",

@@ -10,7 +10,7 @@ from ask_codex.codex.binary import INSTALL
 from ask_codex.codex.spec import TurnSpec
 from ask_codex.model.errors import Problem
 from ask_codex.system import disk, paths
-from ask_codex.system.child import Child
+from ask_codex.system.child import Child, new_marker
 from ask_codex.system.stop import Placeholders
 
 
@@ -18,6 +18,7 @@ def start(spec: TurnSpec) -> Child:
     for folder in (spec.cwd, *map(Path, spec.grant.folders)):
         if paths.real(folder) != folder:
             raise Problem("sandbox", f"{folder} has become a link since it was allowed.", "Pass the real folder.")
+    marker = new_marker(spec.run_id)
     try:
         schema_file = None
         if spec.schema:
@@ -28,7 +29,7 @@ def start(spec: TurnSpec) -> Child:
             command.argv(replace(spec, images=images), schema_file),
             cwd=spec.cwd,
             env=spec.binary.environment() | dict(spec.git_guard),
-            run_id=spec.run_id,
+            marker=marker,
             placeholders=placeholders(spec),
             scratch=spec.scratch,
             sandboxed=spec.grant.sandbox != "danger-full-access",

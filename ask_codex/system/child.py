@@ -20,6 +20,11 @@ _STDERR_BYTES = 64 << 10
 _PR_SET_CHILD_SUBREAPER = 36
 
 
+def new_marker(run_id: str) -> str:
+    """One for each program, since a run's last Codex may still be shutting down beside its next."""
+    return f"{run_id}-{os.urandom(3).hex()}"
+
+
 def _adopt_orphans() -> Callable[[], object] | None:
     """Make the program the parent of whatever its commands abandon, so that no double fork hides from a stop."""
     if not platform.current.can_adopt_orphans:
@@ -37,7 +42,7 @@ class Child:
         *,
         cwd: Path,
         env: Mapping[str, str],
-        run_id: str,
+        marker: str,
         placeholders: stop.Placeholders,
         scratch: Path,
         sandboxed: bool,
@@ -58,7 +63,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=self._stderr,
                 cwd=cwd,
-                env={**env, stop.MARKER: run_id},
+                env={**env, stop.MARKER: marker},
                 start_new_session=True,
                 # On Linux a sandbox has a process namespace of its own, which no orphan leaves.
                 preexec_fn=None if sandboxed else _adopt_orphans(),
@@ -70,7 +75,7 @@ class Child:
         self._stdin, self._stdout = self._process.stdin, self._process.stdout
         os.set_blocking(self._stdin.fileno(), False)
         os.set_blocking(self._stdout.fileno(), False)
-        self._family = stop.Family(self._process.pid, run_id, platform.current.processes)
+        self._family = stop.Family(self._process.pid, marker, platform.current.processes)
         watchdog.guard(self._family, placeholders, scratch)
 
     @property
@@ -169,8 +174,12 @@ class Child:
     async def reap(self) -> None:
         if self.closed:
             return
-        await self.wait(stop.LINGER_SECONDS)
-        if self.exit_code is None:
+        with anyio.move_on_after(stop.LINGER_SECONDS) as lingering:
+            await self.wait(stop.LINGER_SECONDS)
+            # What it has just started, such as a notification, gets the rest of the time.
+            while await anyio.to_thread.run_sync(self._family.has_members):
+                await anyio.sleep(0.1)
+        if lingering.cancelled_caught:
             await self.stop()
         elif any(map(os.path.isdir, self._placeholders.folders)):
             await anyio.to_thread.run_sync(self._placeholders.sweep, self._family.table)

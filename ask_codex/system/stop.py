@@ -116,19 +116,19 @@ def _send(pids: Iterable[int], number: int) -> None:
             os.kill(pid, number)
 
 
-def _until(done: Callable[[], object], seconds: float) -> None:
+def _until(done: Callable[[], object], seconds: float, slowest: float = 0.02) -> None:
     deadline = time.monotonic() + seconds
     pause = 0.001
     while not done() and time.monotonic() < deadline:
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.02)
+        pause = min(pause * 1.5, slowest)
 
 
-def _in_session(pid: int, leader: int) -> bool:
+def _session_of(pid: int) -> int | None:
     try:
-        return os.getsid(pid) == leader
+        return os.getsid(pid)
     except OSError:
-        return True
+        return None
 
 
 class Family(NamedTuple):
@@ -167,7 +167,7 @@ class Family(NamedTuple):
             commands = {pid for pid in marked if wanted.intersection(environments[pid])}
             # A child that emptied its environment and left the leader's session can only be a command's.
             unmarked = {child.pid for child in processes if child.parent == self.leader and child.pid not in marked}
-            strays = {pid for pid in unmarked if not _in_session(pid, self.leader)}
+            strays = {pid for pid in unmarked if _session_of(pid) not in (self.leader, None)}
             tree = self._ask_to_end(commands | strays, processes)
             _send(tree, signal.SIGKILL)
         finally:
@@ -183,7 +183,7 @@ class Family(NamedTuple):
         _send([-self.leader], signal.SIGSTOP)
         try:
             processes = self.table.living()
-            tree = self._ask_to_end(self._marked(self.table.environments(processes)) | {self.leader}, processes)
+            tree = self._ask_to_end(self._members(processes) | {self.leader}, processes)
             _send(tree - {self.leader}, signal.SIGKILL)
         finally:
             _send([-self.leader], signal.SIGTERM)
@@ -194,7 +194,7 @@ class Family(NamedTuple):
         def nothing_left() -> bool:
             # Looking again catches what was forked while the rest was being stopped.
             now = self.table.living()
-            roots = self._marked(self.table.environments(now)) | {one.pid for one in now if one.pid in tree}
+            roots = self._members(now) | {one.pid for one in now if one.pid in tree}
             left = _with_descendants(roots, now)
             _send([-self.leader, *left], signal.SIGKILL)
             return not left
@@ -202,9 +202,14 @@ class Family(NamedTuple):
         _until(nothing_left, STEP_SECONDS)
         return bool(processes)
 
-    def has_leader(self) -> bool:
-        if self.table.living([os.getpid()]):
-            return bool(self.table.living([self.leader]))
+    def _members(self, processes: list[Process]) -> set[int]:
+        """An MCP server gets no marker from Codex, but stays in its session."""
+        in_session = {one.pid for one in processes if _session_of(one.pid) == self.leader}
+        return self._marked(self.table.environments(processes)) | in_session
+
+    def has_members(self) -> bool:
+        if processes := self.table.living():
+            return bool(self._members(processes))
         with suppress(OSError):
             os.kill(self.leader, 0)
             return True
@@ -213,8 +218,8 @@ class Family(NamedTuple):
 
 def _after_owner_died(family: Family, placeholders: Placeholders, scratch: str, may_finish: bool) -> None:
     if may_finish:
-        _until(lambda: not family.has_leader(), LINGER_SECONDS)
-    if not may_finish or family.has_leader():
+        _until(lambda: not family.has_members(), LINGER_SECONDS, slowest=0.2)
+    if not may_finish or family.has_members():
         family.stop()
     placeholders.sweep(family.table)
     shutil.rmtree(scratch, ignore_errors=True)
