@@ -1,9 +1,11 @@
 import asyncio
+import json
+import sys
 import uuid
 
 from ask_codex.setup.demo.standin import say, shell, user_text
 from tests.wire import Wire
-from tests.world import until
+from tests.world import CODEX, until
 
 KEPT = ("model", "reasoningEffort", "sandbox", "cwd", "sessionId")
 
@@ -110,3 +112,21 @@ async def test_a_fork_leaves_its_parent_as_it_is(world, model, connect):
     assert "the branch" not in str(model.requests[-1]["input"])
     assert fork["sessionId"] != parent["sessionId"]
     assert (fork["model"], fork["cwd"], fork["usage"]["inputTokens"]) == (parent["model"], parent["cwd"], 1000)
+
+
+def test_an_mcp_server_keeps_its_arguments_and_its_time_to_clean_up(world):
+    said = world.outside / "said"
+    script = f"""trap 'sleep .3; echo "cleaned $1 $KEY $PWD" >> {said}; exit' TERM
+        {sys.executable} -IS {world.tool_server}; sleep 60 & wait"""
+    entry = {"command": "sh", "args": ["-c", script, "sh", "it's mine"], "cwd": str(world.outside), "required": True}
+    table = "".join(f"{key} = {json.dumps(value)}\n" for key, value in entry.items()) + 'env = {KEY = "secret"}\n'
+    hook = json.dumps(["sh", "-c", f"sleep .5; echo notified >> {said}"])
+    world.configure_codex(f"notify = {hook}", f"[mcp_servers.slow]\n{table}")
+    with Wire(world) as wire:
+        session = wire.call("AskCodex", prompt="one")["sessionId"]
+        assert not any("secret" in line for line in world.processes().values())
+        assert wire.call("AskCodex", prompt="two", sessionId=session)["status"] == "completed"
+        until(lambda: not world.working())
+    assert said.read_text().count("notified") == 2
+    if "mcp_connection_sharing" in world.run([CODEX, "features", "list"]).stdout:
+        assert said.read_text().count(f"cleaned it's mine secret {world.outside}") == 2

@@ -18,7 +18,7 @@ def time_limit() -> float:
     """The shortest limit among the entries that could have started us."""
     with suppress(Problem):
         entries = inquiry.load(binary.find(), paths.existing_folder(None)).servers
-        return min((one.seconds or _DEFAULT_SECONDS for one in entries if one.own_command), default=_DEFAULT_SECONDS)
+        return min((one.seconds or _DEFAULT_SECONDS for one in entries if one.is_ours), default=_DEFAULT_SECONDS)
     return _DEFAULT_SECONDS
 
 

@@ -11,12 +11,13 @@ from ask_codex.codex.overrides import overrides
 from ask_codex.codex.permissions import special_places
 from ask_codex.codex.spec import Fork, New, Resume, Review, Start, TurnSpec
 from ask_codex.model.base import Json
+from ask_codex.model.loose import merged
 
 # Each of these is off at 0, and the guard's other variables then mean nothing.
 _SWITCHES_OF_GIT = ("GIT_CONFIG_COUNT", "GIT_NO_LAZY_FETCH")
 
 
-def argv(spec: TurnSpec, schema_file: Path | None) -> list[str]:
+def argv(spec: TurnSpec, schema_file: Path | None, launchers: Json) -> list[str]:
     config: Json = {"approval_policy": "never"}
     flags = ["--json", "--skip-git-repo-check"]
     if spec.model:
@@ -51,7 +52,7 @@ def argv(spec: TurnSpec, schema_file: Path | None) -> list[str]:
     # A whole table would replace the keys that an earlier flag had set in it, so these go before the user's flags.
     restrictions = servers.restrictions(spec.settings.servers, read_only=spec.grant.sandbox == "read-only")
     return [
-        *(spec.binary.path, "exec", *overrides(restrictions), *extra),
+        *(spec.binary.path, "exec", *overrides(merged(launchers, restrictions)), *extra),
         *(*flags, *overrides(config), *pin_hooks(spec.trusted_hooks)),
         *(f"--cd={spec.cwd}", *_subcommand(spec.start), "-"),
     ]

@@ -12,7 +12,8 @@ from ask_codex.system import disk
 
 class McpServer(Frozen):
     place: list[str]  # the keys of its table in the config
-    own_command: str | None = None  # where it starts ask-codex
+    command: str | None = None  # of one that Codex starts on this machine
+    is_ours: bool = False  # it starts ask-codex
     seconds: float | None = None
     is_approved: bool = False  # the user has said how all its tools are to be treated
     unapproved_tools: list[str] = []  # those with a setting of their own that is not the user's approval
@@ -33,6 +34,7 @@ class Pinned(Frozen):
 
 
 class Requirements(Frozen):
+    exist: bool = False
     modes: list[Sandbox] = list(SANDBOXES)
     denied: list[str] = []
     profiles: dict[str, Permissions] | None = None  # the only ones allowed, as in the folder that was asked about

@@ -89,7 +89,7 @@ def _ask(binary: Binary, cwd: Path, extra: ExtraArgs) -> CodexSettings:
         effective=_selected(effective, limits.profiles is not None),
         pinned=_pinned(config, managed),
         has_managed_options="sandbox_workspace_write" in managed,
-        requirements=limits,
+        requirements=limits.but(exist=bool(required) or os.path.exists(f"{SYSTEM}/requirements.toml")),
         catalog=Catalog(models=[_offer(entry) for entry in offered]),
         model=text_at(config, "model") or None,
         review_model=text_at(config, "review_model") or None,

@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ask_codex.codex import command
+from ask_codex.codex import command, reaper
 from ask_codex.codex.binary import INSTALL
 from ask_codex.codex.spec import TurnSpec
 from ask_codex.model.errors import Problem
@@ -26,7 +26,7 @@ def start(spec: TurnSpec) -> Child:
             disk.replace_file(schema_file, json.dumps(spec.schema).encode())
         images = tuple(_without_comma(image, spec.scratch, number) for number, image in enumerate(spec.images))
         return Child(
-            command.argv(replace(spec, images=images), schema_file),
+            command.argv(replace(spec, images=images), schema_file, reaper.config(spec, marker)),
             cwd=spec.cwd,
             env=spec.binary.environment() | dict(spec.git_guard),
             marker=marker,

@@ -47,10 +47,12 @@ def _server(place: list[str], own: Json, effective: Json, whole: Json) -> McpSer
 
     inherited = table(whole, "apps", "_default").get(_DEFAULT_MODE) if place[0] == "apps" else None
     modes = {name: text_at(tool, "approval_mode") for name, tool in table(effective, "tools").items()}
+    is_local = place[0] == "mcp_servers" and effective.get("environment_id", "local") == "local"
     seconds = effective.get("tool_timeout_sec")
     return McpServer(
         place=place,
-        own_command=text_at(effective, "command") if starts_us(effective) else None,
+        command=text_at(effective, "command") if is_local or starts_us(effective) else None,
+        is_ours=starts_us(effective),
         seconds=seconds if isinstance(seconds, int | float) else None,
         is_approved=is_deliberate(own.get(_DEFAULT_MODE, inherited), effective.get(_DEFAULT_MODE, inherited)),
         unapproved_tools=[
@@ -65,9 +67,9 @@ def restrictions(servers: list[McpServer], *, read_only: bool) -> Json:
     """The config that keeps a run from starting ask-codex again, and a read-only run from tools that may write."""
     parts = []
     for server in servers:
-        if server.own_command:
+        if server.is_ours:
             # The command is repeated because Codex rejects an entry without one, should it not load that file.
-            parts.append(nested(server.place, {"enabled": False, "command": server.own_command}))
+            parts.append(nested(server.place, {"enabled": False, "command": server.command}))
         elif read_only:
             parts += [] if server.is_approved else [nested(server.place, {_DEFAULT_MODE: "writes"})]
             parts += [
