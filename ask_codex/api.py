@@ -13,7 +13,7 @@ from ask_codex.model.caller import Caller, Progress
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Part, Result
 from ask_codex.model.settings import Settings
-from ask_codex.system import paths, project
+from ask_codex.system import installation, paths, project
 from ask_codex.system.stop import MARKER
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Engine:
         from ask_codex.plan.plan import Job
 
         refuse_if_nested(caller)
+        installation.require_unchanged()
         job = Job(ask=request) if isinstance(request, Ask) else Job(review=request)
         job = job.but(caller=as_client.permissions(caller))
         wait = 0 if detach and request.wait_seconds is None else seconds
@@ -98,7 +99,10 @@ def own_settings() -> Settings:
 
 def build_models(base: type[Model] = Model) -> None:
     """Ahead of a server's first call, and of its worker threads, which must not build a model at the same time."""
-    from ask_codex.codex import history  # noqa: F401 - its models are among those to build
+    # Their models are among those to build, and a later import could meet the files of another version.
+    from ask_codex.codex import as_client, history  # noqa: F401
+    from ask_codex.run import glance, recovery  # noqa: F401
+    from ask_codex.store import actions  # noqa: F401
 
     for model in base.__subclasses__():
         model.model_rebuild()

@@ -1,11 +1,14 @@
+import shutil
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from ask_codex.setup.demo.standin import patch, say, shell
 from tests.wire import Wire
-from tests.world import ASK_CODEX, until
+from tests.world import ASK_CODEX, CODEX, until
 
 # Far above the usual 40 ms, so that a busy machine passes; the benchmark shows the real figure.
 STOP_SECONDS = 5
@@ -122,3 +125,31 @@ def test_ctrl_c_stops_the_cli_and_says_how_to_resume(world, model):
     assert cli.returncode == 130
     assert f"ask-codex run --session-id {session}" in said
     assert_clean_and_resumable(world, session)
+
+
+@pytest.mark.parametrize("door", ["server", "cli"])
+def test_what_a_server_or_a_notifier_leaves_behind_is_stopped_once_codex_has_gone(world, door):
+    leaves = f"setsid sleep 301 </dev/null >/dev/null 2>&1 & exec {sys.executable} -IS {world.tool_server}"
+    server = f'[mcp_servers.leaky]\ncommand = "sh"\nargs = ["-c", "{leaves}"]\nrequired = true\n'
+    # A Codex without this feature gets no launcher of ours, which is what marks a server's children.
+    is_marked = "mcp_connection_sharing" in world.run([CODEX, "features", "list"]).stdout
+    world.configure_codex('notify = ["sh", "-c", "sleep 302 &"]', server * is_marked)
+    with Wire(world) as wire:
+        result = wire.call("AskCodex", prompt="hi") if door == "server" else world.json("run", "hi")
+        until(lambda: "sleep 302 " in world.working().values())
+        until(lambda: not world.working())
+    assert result["status"] == "completed"
+
+
+def test_a_package_that_is_removed_under_a_server_gives_a_clear_error_and_sigkill_still_stops_codex(world, model):
+    copy = shutil.copytree(Path(__file__).parent.parent / "ask_codex", world.outside / "site/ask_codex")
+    world.env["PYTHONPATH"] = str(copy.parent)
+    model.on("hold", shell("sleep 303", 300_000))
+    with Wire(world) as wire:
+        run_id = wire.call("AskCodex", prompt="hold", waitSeconds=0)["runId"]
+        until(lambda: "sleep 303 " in world.working().values())
+        shutil.rmtree(copy)
+        assert "upgraded or removed" in wire.call("AskCodex", prompt="hi", detach=True)["error"]["message"]
+        assert wire.call("CodexRun", runId=run_id, waitSeconds=0)["status"] == "running"
+        wire.process.kill()
+        until(lambda: not world.processes())

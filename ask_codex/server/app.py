@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -13,8 +14,11 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from ask_codex import __version__, api
-from ask_codex.server import tools
+from ask_codex.model.errors import Problem
+from ask_codex.model.result import Result
+from ask_codex.server import replies, tools
 from ask_codex.server.context import Context, caller_of
+from ask_codex.system import installation
 
 _IDLE_SECONDS = 0.03
 _PROMPT = types.Prompt(name="codex", description="Choose the default model, reasoning effort and sandbox for Codex")
@@ -42,8 +46,9 @@ class App:
         # Importing the engine holds the event loop, so whatever waits to be written goes out first.
         await anyio.sleep(_IDLE_SECONDS)
         if self._engine is None:
-            self._started_engine()
-            await anyio.to_thread.run_sync(api.warm_up)
+            with suppress(ImportError):
+                self._started_engine()
+                await anyio.to_thread.run_sync(api.warm_up)
 
     async def list_tools(self, ctx: Context, _: object) -> types.ListToolsResult:
         if api.is_nested(caller_of(ctx)):
@@ -54,9 +59,20 @@ class App:
     async def call_tool(
         self, ctx: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        from ask_codex.server import handlers
+        """Whatever goes wrong becomes a result, never a protocol error."""
+        try:
+            try:
+                from ask_codex.server import handlers
 
-        return await handlers.call(self._started_engine(), ctx, params)
+                return await handlers.call(self._started_engine(), ctx, params)
+            except Problem:
+                raise
+            except Exception as error:
+                installation.require_unchanged()
+                what = str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
+                raise Problem("crash", f"{what}.", "Check the workspace and the disk, then call again.") from None
+        except Problem as problem:
+            return replies.of_result(Result.of(problem), None)
 
     async def list_prompts(self, ctx: Context, _: object) -> types.ListPromptsResult:
         return types.ListPromptsResult(prompts=[_PROMPT])

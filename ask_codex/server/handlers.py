@@ -1,4 +1,4 @@
-"""What each tool does. A problem becomes a result, never a protocol error."""
+"""What each tool does."""
 
 import os
 
@@ -11,7 +11,7 @@ from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem, did_you_mean
 from ask_codex.model.result import Part, Result
 from ask_codex.model.text import one_line
-from ask_codex.server import limits, picker, roots, tools
+from ask_codex.server import limits, picker, replies, roots, tools
 from ask_codex.server.context import Context, caller_of, progress_of
 from ask_codex.setup import overview
 from ask_codex.system import paths
@@ -23,15 +23,6 @@ _TAKE_A_LIST = ("wait", "compare", "cancel", "discard")
 
 
 async def call(engine: api.Engine, ctx: Context, params: types.CallToolRequestParams) -> ToolReply:
-    try:
-        return await _dispatch(engine, ctx, params)
-    except Problem as problem:
-        return _reply(Result.of(problem))
-    except OSError as error:
-        return _reply(Result.of(Problem("crash", f"{error}.", "Check that file and the disk, then call again.")))
-
-
-async def _dispatch(engine: api.Engine, ctx: Context, params: types.CallToolRequestParams) -> ToolReply:
     api.refuse_if_nested(caller_of(ctx))
     given = params.arguments or {}
     folders = await roots.find(ctx, params) if _needs_a_project(params.name, given) else []
@@ -51,14 +42,14 @@ async def _dispatch(engine: api.Engine, ctx: Context, params: types.CallToolRequ
             return await _run(engine, ctx, RunQuery.parse(given))
         case "CodexSessions":
             found = await run_sync(api.sessions, SessionQuery.parse(given))
-            return _data(fitting.fitted_sessions(found, api.own_settings().max_result_chars))
+            return replies.of_data(fitting.fitted_sessions(found, api.own_settings().max_result_chars))
         case "CodexSettings":
             cwd = paths.existing_folder(folders[0] if folders else None)
             edited = await picker.edit(ctx, params, cwd) if SettingsQuery.parse(given).edit else {}
             if isinstance(edited, types.InputRequiredResult):
                 return edited
             status = edited | await run_sync(overview.status, cwd)
-            return _data(status, overview.describe(status))
+            return replies.of_data(status, overview.describe(status))
     raise Problem("input", f"Unknown tool {one_line(params.name)}.", did_you_mean(params.name, tools.NAMES, "tools"))
 
 
@@ -91,14 +82,14 @@ def _check(query: RunQuery) -> None:
 async def _run(engine: api.Engine, ctx: Context, query: RunQuery) -> ToolReply:
     _check(query)
     if not query.run_ids:
-        return _data({"runs": await run_sync(api.list_runs, query.cwd)})
+        return replies.of_data({"runs": await run_sync(api.list_runs, query.cwd)})
     if query.part:
         return await _page(engine, query.run_ids[0], query.part, query.offset)
     seconds = limits.patience(caller_of(ctx), query.wait_seconds)
     if query.action == "wait":
         return _reply(await engine.wait(query.run_ids, seconds, progress_of(ctx)))
     if query.action == "compare":
-        return _data({"runs": await engine.compare(query.run_ids, seconds, progress_of(ctx))})
+        return replies.of_data({"runs": await engine.compare(query.run_ids, seconds, progress_of(ctx))})
     done = await (
         engine.cancel(query.run_ids, caller_of(ctx))
         if query.action == "cancel"
@@ -107,21 +98,15 @@ async def _run(engine: api.Engine, ctx: Context, query: RunQuery) -> ToolReply:
     if len(done) == 1:
         return _reply(done[0])
     is_error = query.action == "discard" and any(result.is_error for result in done)
-    return _data({"runs": [receipt.in_brief(result, "mcp") for result in done]}, is_error=is_error)
+    return replies.of_data({"runs": [receipt.in_brief(result, "mcp") for result in done]}, is_error=is_error)
 
 
 async def _page(engine: api.Engine, run_id: str, part: Part, offset: int) -> ToolReply:
     size = api.own_settings().max_result_chars
     page = await run_sync(api.read_part, run_id, part, offset, size, engine.unstored_result(run_id))
     more = f"\n[More: pass offset {page['nextOffset']}]" if "nextOffset" in page else ""
-    return _data(page, page["content"] + more or f"The {part} is empty.")
+    return replies.of_data(page, page["content"] + more or f"The {part} is empty.")
 
 
 def _reply(result: Result) -> types.CallToolResult:
-    shown = fitting.fitted(receipt.for_door(result, "mcp"), api.own_settings().max_result_chars)
-    return _data(shown.wire(), receipt.as_text(shown), is_error=shown.is_error)
-
-
-def _data(structure: Json, text: str | None = None, *, is_error: bool = False) -> types.CallToolResult:
-    content = types.TextContent(text=text or fitting.compact(structure))
-    return types.CallToolResult(content=[content], structured_content=structure, is_error=is_error)
+    return replies.of_result(result, api.own_settings().max_result_chars)

@@ -6,14 +6,15 @@ It keeps the last line that we wrote to its pipe, and acts on it when the pipe c
 import json
 import os
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
-from ask_codex.system import stop
+from ask_codex.system import installation, stop
 
-_SCRIPT = 'duties=$(tail -n 1); [ -z "$duties" ] || printf %s "$duties" | exec "$0" -I -S "$1"'
+_SCRIPT = 'duties=$(tail -n 1); [ -z "$duties" ] || printf %s "$duties" | exec "$0" -I -S -c "$STOP_SOURCE"'
+# Read now, since the package may be gone by the time that it is needed.
+_SOURCE = Path(stop.__file__).read_text(encoding="utf-8")
 _lock = threading.Lock()
 _children: dict[int, tuple[stop.Family, stop.Placeholders, str, bool]] = {}
 _folders: set[str] = set()
@@ -40,12 +41,16 @@ def _publish() -> None:
     with _lock, suppress(BrokenPipeError):
         if _shell is None or _shell.poll() is not None:
             _shell = subprocess.Popen(
-                ["/bin/sh", "-c", _SCRIPT, sys.executable, stop.__file__],
+                ["/bin/sh", "-c", _SCRIPT, installation.PYTHON],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
-                env={**os.environ, "PATH": os.defpath + os.pathsep + os.environ.get("PATH", "")},
+                env={
+                    **os.environ,
+                    "PATH": os.defpath + os.pathsep + os.environ.get("PATH", ""),
+                    "STOP_SOURCE": _SOURCE,
+                },
                 start_new_session=True,
             )
         duties = {"children": list(_children.values()), "folders": list(_folders)}
