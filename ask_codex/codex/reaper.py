@@ -1,8 +1,9 @@
 """Sparing a follow-up the 2 s for which Codex holds a session once it has an MCP server.
 
-At its end Codex signals each server's process group and waits for the group to empty, but never reaps its own dead child,
-which stays in that group. So each server is started by a parent that leaves the group and reaps it. Codex then waits only
-for as long as the server takes to clean up. Disabling `mcp_connection_sharing` would give a server no such time.
+At its end Codex signals each server's process group and waits for the group to empty, but never reaps its own dead
+child, which stays in that group. So each server is started by a parent that leaves the group and reaps it. Codex then
+waits only for as long as the server takes to clean up. Disabling `mcp_connection_sharing` would give a server no such
+time.
 """
 
 import os
