@@ -15,9 +15,10 @@ from ask_codex.system import disk, paths
 from ask_codex.system.identity import is_denied
 from ask_codex.workspace import dependencies, diff, files, git, head, litter
 from ask_codex.workspace.contents import Change, Contents, Version
+from ask_codex.workspace.copying import OnCopied
 from ask_codex.workspace.files import Tree, lies_in
 from ask_codex.workspace.snapshot import Comparison, Snapshot
-from ask_codex.workspace.worktree import OnCopied, Worktree
+from ask_codex.workspace.worktree import Worktree
 
 
 @dataclass(frozen=True)

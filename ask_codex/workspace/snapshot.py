@@ -53,6 +53,7 @@ class Snapshot:
     denied: tuple[str, ...] = ()
     taken_ns: int = 0
     is_cut: bool = False  # a scan outside git met its limit
+    checked_out: dict[str, Version] = field(default_factory=dict)  # clean files that an earlier comparison needed
 
     @property
     def is_incomplete(self) -> bool:
@@ -175,16 +176,20 @@ class Snapshot:
         """Clean files as they stood on disk. From here on they no longer depend on the repository's objects."""
         if not names or self.shadow is None:
             return {}
-        converted = self._converted()
-        found = {name: converted[name] for name in names if name in converted}
-        wanted = [name for name in names if name not in found][:MAX_FILES]
+        known = {
+            name: one for name, one in self.checked_out.items() if os.path.exists(contents.file_of(str(one.content)))
+        }
+        known |= self._converted()
+        found = {name: known[name] for name in names if name in known}
+        if not (wanted := [name for name in names if name not in found][:MAX_FILES]):
+            return found
         with suppress(OSError), tempfile.TemporaryDirectory(dir=self.home) as folder:
             checkout = ("checkout-index", "--force", "--quiet", "-z", "--stdin", f"--prefix={folder}/")
             replace(self.shadow, tree=folder).attempt(*checkout, stdin=git.listing(wanted))
             tree = Tree(folder)
             for name in wanted:
                 if stamp := tree.stamp(name):
-                    found[name] = contents.keep(tree, name, stamp, None)._replace(bits=None)
+                    found[name] = self.checked_out[name] = contents.keep(tree, name, stamp, None)._replace(bits=None)
         return found
 
     def seen_in(self, root: Path, folder: Path) -> "Snapshot":

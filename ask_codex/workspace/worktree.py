@@ -9,7 +9,7 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +18,9 @@ from ask_codex.model.errors import Problem
 from ask_codex.system import disk, paths, project
 from ask_codex.system.identity import is_denied
 from ask_codex.workspace import dependencies, files, git, own_index
+from ask_codex.workspace.copying import OnCopied, copy
 from ask_codex.workspace.dependencies import Mirror
-from ask_codex.workspace.files import LINK, Stamp, Tree, lies_in
+from ask_codex.workspace.files import Tree, lies_in
 from ask_codex.workspace.snapshot import Snapshot
 
 TRASH = "trash-"
@@ -27,9 +28,6 @@ INCLUDE = ".worktreeinclude"
 _INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md")
 _INSTRUCTION_FOLDERS = (".codex", ".agents")
 _MAX_NESTING = 8
-
-# Told how many files are copied, and of how many. It raises to stop the copying.
-OnCopied = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -101,10 +99,10 @@ class Worktree:
             [one for one in names if not lies_in(f"{one}/", mirrored)] for names in (untracked, ignored)
         )
         included = _included(seed, ignored, mirrored)
-        wanted = [*tracked, *untracked, *included]
+        wanted = list(dict.fromkeys([*tracked, *untracked, *included]))
         if denied:
             wanted = [name for name in wanted if not is_denied(self.origin / name, denied)]
-        copied = _copy(Tree(source), self.tree, wanted, on_copied)
+        copied = copy(Tree(source), self.tree, wanted, on_copied)
         for name in mirrored:
             Mirror(source, self.tree, name, denied).make(may_link=parent is None)
 
@@ -204,34 +202,3 @@ def _included(shadow: git.Shadow, ignored: list[str], mirrored: list[str]) -> li
         hidden = set(ignored)
         found += [name for name in matched if name in hidden or lies_in(name, hidden)]
     return list(dict.fromkeys(found))
-
-
-def _copy(source: Tree, target: Path, wanted: list[str], on_copied: OnCopied) -> set[str]:
-    copied, folders = set(), {""}
-    for number, name in enumerate(wanted):
-        on_copied(number, len(wanted))
-        if stamp := source.stamp(name):
-            if (folder := name.rpartition("/")[0]) not in folders:
-                os.makedirs(f"{target}/{folder}", exist_ok=True)
-                folders.add(folder)
-            try:
-                copy_file(f"{source.root}/{name}", stamp, f"{target}/{name}")
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, f"{source.root}/{name}") from None
-            copied.add(name)
-    return copied
-
-
-def copy_file(source: str, stamp: Stamp, target: str) -> None:
-    if stamp.mode == LINK or stamp.size > 1 << 20:
-        shutil.copy2(source, target, follow_symlinks=False)
-        return
-    # For a small file, shutil's checks cost three times the copy.
-    reader = os.open(source, os.O_RDONLY | os.O_NOFOLLOW)
-    try:
-        with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stamp.bits), "wb") as writer:
-            writer.write(os.read(reader, stamp.size))
-    finally:
-        os.close(reader)
-    # With its old time, git need not suspect the file of having changed since it was indexed.
-    os.utime(target, ns=(stamp.modified_ns, stamp.modified_ns))
