@@ -5,17 +5,20 @@ import functools
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from ask_codex.system.paths import inside
+
+Identify = Callable[[str], tuple[int, int] | None]
 
 
 def is_pattern(rule: str) -> bool:
     return "*" in rule or "?" in rule or ("[" in rule and not os.path.lexists(rule))
 
 
+@functools.lru_cache(maxsize=512)
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
@@ -61,7 +64,7 @@ def is_denied(path: str | Path, denied: Iterable[str]) -> bool:
     return any(covers(rule, path) for rule in denied)
 
 
-def _identity(path: str | Path) -> tuple[int, int] | None:
+def identity_of(path: str | Path) -> tuple[int, int] | None:
     try:
         status = os.stat(path)
     except OSError:
@@ -69,12 +72,13 @@ def _identity(path: str | Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def spelled_within(folder: str | Path, path: Path) -> Path | None:
+def spelled_within(folder: str | Path, path: str | Path, identity: Identify = identity_of) -> Path | None:
     """The path as a name below the folder, also where it gets there through a second mount or macOS's firm links."""
     if covers(folder, path):
-        return Path(folder, *path.parts[len(Path(folder).parts) :])
-    if wanted := _identity(folder):
-        for place in (path, *path.parents):
-            if _identity(place) == wanted:
-                return Path(folder, path.relative_to(place))
+        return Path(folder, *Path(path).parts[len(Path(folder).parts) :])
+    if wanted := identity(str(folder)):
+        names = str(path).split("/")
+        for depth in range(len(names), 0, -1):
+            if identity("/".join(names[:depth]) or "/") == wanted:
+                return Path(folder, *names[depth:])
     return None
