@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from ask_codex import __version__
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _COMMANDS = {
     "serve": ("serve", "serve MCP on stdio (the default when stdin is not a terminal)"),
     "run": ("run", "give Codex a task"),
@@ -54,10 +55,9 @@ def main() -> NoReturn:
     if words[0] in ("wait", "compare", "cancel", "apply", "undo", "sync", "discard"):
         words.insert(0, "runs")
     # Imports make no garbage, and collecting during them costs a tenth of the start-up.
-    gc.disable()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     parser = _parser(words[0])
     gc.freeze()
-    gc.enable()
     options, rest = parser.parse_known_args(words)
     if rest == ["-"] and "awaits_stdin" in options:
         options.awaits_stdin = True
@@ -66,7 +66,10 @@ def main() -> NoReturn:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if "handler" not in options:
         parser.error("name a command")
-    sys.exit(_handle(options))
+    status = _handle(options)
+    # Nor is it worth collecting on the way out.
+    gc.freeze()
+    sys.exit(status)
 
 
 def _handle(options: argparse.Namespace) -> int:

@@ -70,7 +70,7 @@ class Account:
             case events.CommandStarted() | events.CommandEnded():
                 self._main.ledger.streamed(event, now)
             case events.Patched():
-                self._patch(replace(event, at=now), self._streamed_patches)
+                self._patch(event._replace(at=now), self._streamed_patches)
             case events.ToolStarted():
                 self._open_tools[event.id] = event
             case events.ToolEnded():

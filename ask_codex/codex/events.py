@@ -1,8 +1,10 @@
-"""What can happen in a turn. `stream` decodes these from Codex's output, and `transcript` from its session files."""
+"""What can happen in a turn. `stream` decodes these from Codex's output, and `transcript` from its session files.
+
+They are named tuples because a dataclass takes five times as long to define, which each `ask-codex run` would pay.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ask_codex.codex.permissions import Permissions
 from ask_codex.model.base import Json
@@ -12,35 +14,29 @@ if TYPE_CHECKING:
     from ask_codex.codex.outcome import TurnOutcome
 
 
-@dataclass(frozen=True)
 class WaitingForSession:
     """Another Codex has the session open."""
 
 
-@dataclass(frozen=True)
-class Launched:
+class Launched(NamedTuple):
     so_far: Callable[[], "TurnOutcome"]  # what the turn has done by the time that this is called
 
 
-@dataclass(frozen=True)
-class Logged:
+class Logged(NamedTuple):
     """A line for the run's log."""
 
     line: bytes
 
 
-@dataclass(frozen=True)
-class SessionStarted:
+class SessionStarted(NamedTuple):
     session_id: str
 
 
-@dataclass(frozen=True)
-class TurnBegan:
+class TurnBegan(NamedTuple):
     turn_id: str
 
 
-@dataclass(frozen=True)
-class InForce:
+class InForce(NamedTuple):
     """The settings that Codex recorded for a turn. `permissions` is None where they cannot be read."""
 
     model: str | None = None
@@ -50,35 +46,29 @@ class InForce:
     profile: Json | None = None  # the same in Codex's own form, which `codex sandbox` takes
 
 
-@dataclass(frozen=True)
-class Prompted:
+class Prompted(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
-class Thought:
+class Thought(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
     text: str
     phase: str | None
 
 
-@dataclass(frozen=True)
-class Searched:
+class Searched(NamedTuple):
     query: str
 
 
-@dataclass(frozen=True)
-class CommandStarted:
+class CommandStarted(NamedTuple):
     id: str
     command: str
 
 
-@dataclass(frozen=True)
-class CommandEnded:
+class CommandEnded(NamedTuple):
     id: str
     command: str
     exit_code: int | None
@@ -87,21 +77,18 @@ class CommandEnded:
     period: tuple[float, float] | None = None
 
 
-@dataclass(frozen=True)
-class Patched:
+class Patched(NamedTuple):
     changes: tuple[tuple[str, str], ...]  # each path, and Codex's word for what was done to it
     at: float = 0
 
 
-@dataclass(frozen=True)
-class ToolStarted:
+class ToolStarted(NamedTuple):
     id: str
     server: str
     tool: str
 
 
-@dataclass(frozen=True)
-class ToolEnded:
+class ToolEnded(NamedTuple):
     id: str
     server: str
     tool: str
@@ -109,8 +96,7 @@ class ToolEnded:
     read_only: bool = False
 
 
-@dataclass(frozen=True)
-class CallMade:
+class CallMade(NamedTuple):
     """The model's own request for one of Codex's tools, which may be a script that runs many commands."""
 
     id: str
@@ -119,15 +105,13 @@ class CallMade:
     at: float
 
 
-@dataclass(frozen=True)
-class CallAnswered:
+class CallAnswered(NamedTuple):
     id: str
     output: str
     at: float
 
 
-@dataclass(frozen=True)
-class AgentsNamed:
+class AgentsNamed(NamedTuple):
     """A thread started these sub-agents, or gave them more work."""
 
     thread_ids: tuple[str, ...]
@@ -135,49 +119,41 @@ class AgentsNamed:
     are_new: bool = False
 
 
-@dataclass(frozen=True)
-class TokensUsed:
+class TokensUsed(NamedTuple):
     """By one request to the model."""
 
     usage: Usage | None
     thread_total: Usage | None
 
 
-@dataclass(frozen=True)
-class Metered:
+class Metered(NamedTuple):
     thread_total: Usage | None
     last_request: Usage | None
     quota: dict[str, Limit]
     context_window: int | None = None
 
 
-@dataclass(frozen=True)
-class ReviewEnded:
+class ReviewEnded(NamedTuple):
     output: Json
 
 
-@dataclass(frozen=True)
-class Retrying:
+class Retrying(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
-class TurnCompleted:
+class TurnCompleted(NamedTuple):
     session_total: Usage | None = None
 
 
-@dataclass(frozen=True)
-class TurnFailed:
+class TurnFailed(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class BySubAgent:
+class BySubAgent(NamedTuple):
     event: "Event"
 
 

@@ -66,13 +66,13 @@ class Ledger:
             self._running[event.id] = (event.command, now)
         else:
             began = self._running.pop(event.id, ("", now))[1]
-            self._streamed.append(self._sighting(replace(event, period=(began, now))))
+            self._streamed.append(self._sighting(event._replace(period=(began, now))))
 
     def recorded(self, event: events.CommandEnded | events.CallMade | events.CallAnswered) -> None:
         if isinstance(event, events.CommandEnded):
             # Codex notes a quick command's start only once it has ended. The call for it came before the true start.
             if event.period and (asked := [call.at for call in self._open_calls.values() if call.at]):
-                event = replace(event, period=(min(event.period[0], max(asked)), event.period[1]))
+                event = event._replace(period=(min(event.period[0], max(asked)), event.period[1]))
             self._recorded.append(self._sighting(event))
         elif isinstance(event, events.CallMade):
             self._open_calls[event.id] = event

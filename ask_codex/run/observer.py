@@ -20,7 +20,7 @@ from ask_codex.store.kept import Kept
 from ask_codex.store.records import FILES, Run
 from ask_codex.store.trail import Trail
 from ask_codex.system import disk, paths, project
-from ask_codex.workspace import diff, files, head, snapshot, testing
+from ask_codex.workspace import diff, files, head, snapshot
 from ask_codex.workspace.contents import Change, Contents
 from ask_codex.workspace.snapshot import MAX_SCANNED_FILES, Snapshot
 
@@ -212,6 +212,8 @@ class Observer:
         return Changes(timed, earlier=earlier, work=seen.work)
 
     def _touched(self, seen: Sighting, check: str) -> tuple[str, ...]:
+        from ask_codex.workspace import testing
+
         root = project.workspace_of(self._cwd)
         named = {os.path.normpath(self._cwd / word) for command in commands_in(check) for word in command.words}
         found = (c for c in seen.changes if testing.weakens(c, os.path.relpath(c.path, root), self._readable, named))

@@ -40,6 +40,8 @@ class App:
             self._engine = api.Engine(self._tasks)
             api.build_models()
             gc.freeze()
+            # A server lives long, so from here on it collects as often as Python does by default.
+            gc.set_threshold(700)
         return self._engine
 
     async def _warm_up(self) -> None:

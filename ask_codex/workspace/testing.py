@@ -1,6 +1,5 @@
 """Which changes could make a check pass without the work being done: those to existing tests and their settings."""
 
-import configparser
 import json
 import re
 import tomllib
@@ -39,9 +38,7 @@ def _scripts(text: str) -> object:
 
 
 def _sections(text: str) -> object:
-    parser = configparser.RawConfigParser(strict=False)
-    parser.read_string(text)
-    return {name: dict(parser[name]) for name in parser if re.search("test|coverage|mypy|flake8", name)}
+    return re.findall(r"(?m)^\[[^]\n]*(?:test|coverage|mypy|flake8).*(?:\n(?!\[).*)*", text.strip())
 
 
 def _recipes(text: str) -> object:
@@ -74,7 +71,7 @@ def weakens(change: Change, name: str, contents: Contents, named_by_check: Conta
     if part := _PARTS.get(base.lower()):
         try:
             return bool(part(_text(change.before, contents)) != part(_text(change.after, contents)))
-        except (OSError, ValueError, RecursionError, configparser.Error):
+        except (OSError, ValueError, RecursionError):
             return True
     return bool(_TEST.search(name) or (change.path in named_by_check and _CHECKING_NAME.search(name)))
 
