@@ -1,4 +1,6 @@
 import json
+import os
+import time
 import uuid
 
 import pytest
@@ -158,3 +160,17 @@ def test_sessions_are_found_where_codexs_config_moves_its_database(world):
     session = world.codex("below", cwd=world.repo / "deep/er")[0]["thread_id"]
     (listed,) = world.json("sessions")["sessions"]
     assert (listed["sessionId"], listed["tokens"], listed["cwd"]) == (session, 1050, f"{world.repo}/deep/er")
+
+
+def test_a_session_behind_hundreds_of_other_folders_ones_is_listed(world):
+    ours = world.json("run", "old")["sessionId"]
+    time.sleep(1.1)
+    other = world.json("run", "new", cwd=world.outside)["sessionId"]
+    until(lambda: not world.working())
+    original = world.rollout(other)
+    for number in range(250):
+        copy = f"{other[:24]}{number:012}"
+        path = world.write(str(original).replace(other, copy), original.read_text().replace(other, copy))
+        os.utime(path, (time.time() + number,) * 2)
+    for _ in ("as Codex has yet to index them", "and once it has"):
+        assert [row["sessionId"] for row in world.json("sessions")["sessions"]] == [ours]

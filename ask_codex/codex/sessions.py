@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from ask_codex.codex import binary, events, rollout, rpc, transcript
 from ask_codex.model.base import Frozen, Json
-from ask_codex.model.loose import number_at, table, text_at
+from ask_codex.model.loose import listed, number_at, table, text_at
 from ask_codex.model.text import encodable, one_line, timestamp
 from ask_codex.system import paths
 
@@ -46,8 +46,18 @@ def list_sessions(folders: list[Path], limit: int) -> list[Session]:
 
 
 def _threads(server: rpc.AppServer, archived: bool) -> Iterator[Json]:
-    query = {"modelProviders": [], "sourceKinds": _NOT_SUB_AGENTS, "sortKey": "updated_at", "archived": archived}
-    return server.each("thread/list", query | {"limit": _PAGE})
+    query: Json = {"modelProviders": [], "sourceKinds": _NOT_SUB_AGENTS, "sortKey": "updated_at", "archived": archived}
+    query |= {"limit": _PAGE}
+    # Codex reads each session's file for this, and mends its database by them. The database is ten times faster.
+    page = server.ask("thread/list", query)
+    yield from (newest := [table(thread) for thread in listed(page.get("data"))])
+    if page.get("nextCursor"):
+        known = {thread["id"] for thread in newest}
+        indexed = server.each("thread/list", query | {"useStateDbOnly": True})
+        first = list(islice(indexed, 2 * _PAGE))
+        is_whole = known < {thread["id"] for thread in first}
+        rest = chain(first, indexed) if is_whole else server.each("thread/list", query)
+        yield from (thread for thread in rest if thread["id"] not in known)
 
 
 def _session(thread: Json, archived: bool) -> Session:
