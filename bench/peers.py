@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from functools import partial
 from pathlib import Path
 
@@ -93,6 +94,7 @@ def delays(codex, rounds):
             contestants = {name: partial(call, wire, name, prompt) for name, wire in wires.items()}
             contestants["floor"] = partial(floor, world, codex, prompt, "-s", "workspace-write", "-m", MODEL)
             contestants["cli"] = partial(world.cli, "run", prompt, "--model", MODEL)
+            contestants["pydantic"] = partial(world.run, [sys.executable, "-c", "from pydantic import BaseModel"])
             times = race(world, contestants, count, partial(world.git, "checkout", "a.txt"))
             for wire in wires.values():
                 wire.__exit__()
@@ -100,9 +102,41 @@ def delays(codex, rounds):
         basis = times if mcp else added
         ratio = basis["ask-codex"] / min(basis[name] for name in list(SERVERS)[1:])
         cells = [f"{milliseconds:+,.0f}" for milliseconds in added.values()]
+        cells[-1] += f" ({added['cli'] / times['pydantic']:.1f}x)"
         rows.append([title, times["floor"], *cells, f"{ratio:.2f} of {'the call' if mcp else 'the delay'}"])
-    heading = ["ms", "Floor", *SERVERS, "`ask-codex run`", "Ours to the best peer's"]
+    heading = ["ms", "Floor", *SERVERS, "`ask-codex run`, and to importing pydantic", "Ours to the best peer's"]
     table("Delay added to the bare Codex", heading, rows)
+
+
+def conversation(rounds):
+    """Each call begins the moment that the one before it has returned."""
+    rows = []
+    follow_ups = {
+        "ask-codex": lambda wire, first: wire.start(
+            "AskCodex", prompt="question", sessionId=first["structuredContent"]["sessionId"]
+        ),
+        # The others have waited for Codex to exit, so a follow-up costs them what a call does, and a call stands in.
+        **{name: lambda wire, _, name=name: start(wire, name, "question") for name in list(SERVERS)[1:]},
+    }
+    for mcp in (False, True):
+        with new_world() as world:
+            world.configure_codex(tables=(world.idle_mcp_server() + "required = true\n") * mcp)
+            wires = {name: Wire(world, argv) for name, (argv, _) in SERVERS.items()}
+
+            def second_call(name, wires=wires):
+                first = call(wires[name], name, "question")
+                began = time.perf_counter()
+                assert "The answer." in json.dumps(follow_ups[name](wires[name], first).result(120))
+                return time.perf_counter() - began
+
+            times = race(
+                world, {name: partial(second_call, name) for name in wires}, max(3, rounds // (8 if mcp else 3))
+            )
+            for wire in wires.values():
+                wire.__exit__()
+        ours, *theirs = times.values()
+        rows.append(["With an MCP server" if mcp else "With none", ours, *theirs, f"{ours / min(theirs):.2f}"])
+    table("The next call, at once", ["ms", *SERVERS, "Ours to the best peer's"], rows)
 
 
 def memory():

@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import peers, scale
+from bench import peers, proving, scale
 
 parser = argparse.ArgumentParser("./dev bench", description=__doc__)
 parser.add_argument("parts", nargs="*", help="default: all")
@@ -12,6 +12,11 @@ options = parser.parse_args()
 codex, rounds = peers.install(), options.rounds
 PARTS = {
     "delays": lambda: peers.delays(codex, rounds),
+    "conversation": lambda: peers.conversation(rounds),
+    "checks": lambda: proving.checks(codex, rounds),
+    "steering": lambda: proving.steering(codex, rounds),
+    "worktrees": proving.worktrees,
+    "diff": proving.large_diff,
     "memory": peers.memory,
     "start": lambda: peers.start_up(rounds),
     "sizes": peers.sizes,

@@ -39,13 +39,10 @@ def repository(world, codex, wire, rounds):
         return timed(partial(done, wire, "AskCodex", prompt="edit"))
 
     first = race(world, {"first": first_run}, 5, reset)["first"] - times["bare edit"]
-    created, applied, undone = [], [], []
+    applied, undone = [], []
     for _ in range(3):
         reset()
-        quiet(world)
-        began = time.perf_counter()
         run_id = done(wire, "AskCodex", prompt="edit", worktree=True)["runId"]
-        created.append((time.perf_counter() - began) * 1000 - times["bare edit"])
         quiet(world)
         applied.append(timed(partial(done, wire, "CodexRun", runId=run_id, action="apply")) * 1000)
         until(lambda: not list(world.store.glob("worktrees/*/*")), 120)
@@ -60,7 +57,6 @@ def repository(world, codex, wire, rounds):
         with_ratio(added[1]),
         with_ratio(first),
         f"{added[2]:+,.0f}",
-        sorted(created)[1],
         with_ratio(sorted(applied)[1], ""),
         with_ratio(sorted(undone)[1], ""),
     ]
@@ -81,7 +77,7 @@ def repositories(codex, rounds):
             world.commit({})
             rows.append([f"{count:,} files", *repository(world, codex, wire, max(5, rounds // 2))])
     heading = ["ms", "`git status`", "Read-only run", "Tracked edit", "The first one", "Review"]
-    heading += ["Edit in a new worktree", "Apply", "Undo"]
+    heading += ["Apply", "Undo"]
     table("Delay added, by the size of the repository", heading, rows)
 
 
