@@ -1,4 +1,4 @@
-"""Seeded stress: mixed calls with cancels, time-outs and killed servers, then a flood that nobody reads."""
+"""Seeded stress: mixed calls with cancels, time-outs and killed servers, a flood that nobody reads, and `upheaval`."""
 
 import argparse
 import fcntl
@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ask_codex.setup.demo.standin import patch, say, shell, tool_outputs, user_text
 from bench.measure import kilobytes
+from bench.upheaval import upheaval
 from tests.wire import Wire
 from tests.world import World, until
 
@@ -149,8 +150,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser("./dev stress", description=__doc__)
     parser.add_argument("--calls", type=int, default=1000)
     parser.add_argument("--at-once", type=int, default=64)
+    parser.add_argument("--lanes", type=int, default=4)
+    parser.add_argument("--episodes", type=int, default=30)
     parser.add_argument("--megabytes", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     print(flood(options.megabytes), flush=True)
+    print(upheaval(options.lanes, options.episodes, options.seed), flush=True)
     print(storm(options.calls, options.at_once, options.seed))

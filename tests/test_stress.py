@@ -13,3 +13,8 @@ def test_mixed_calls_with_cancels_time_outs_and_killed_servers():
 @pytest.mark.linux
 def test_a_flood_that_the_client_does_not_read():
     assert stress.flood(megabytes=60).startswith("60 MB")
+
+
+@pytest.mark.linux
+def test_whole_pieces_of_work_under_kills_and_suspensions():
+    assert "'kill'" in stress.upheaval(lanes=2, episodes=4, seed=1)

@@ -33,7 +33,6 @@ def test_other_letter_case_counts_only_where_the_file_system_ignores_it(tmp_path
     true_names = {str(path).lower() for path in tmp_path.rglob("*")}
     exact = {str(path) for path in tmp_path.rglob("*")}
     monkeypatch.setattr(os.path, "lexists", lambda path: path.lower() in true_names if ignores_case else path in exact)
-    monkeypatch.setattr(identity, "_identity", lambda _: None)
     home = tmp_path / "home"
     protected = Protected(f"{home}/state", f"{home}/.codex")
     verdicts = [
