@@ -1,6 +1,5 @@
 """Finding Codex's session files, which it calls rollouts, and reading their lines."""
 
-import glob
 import os
 import re
 import time
@@ -57,12 +56,12 @@ def find(rollout_id: str, *, everywhere: bool = True) -> Path | None:
     likely = _dated(f"%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S-{rollout_id}.jsonl", made_at(rollout_id))
     if os.path.exists(likely):
         return likely
-    home = glob.escape(str(codex_home()))
-    near = [glob.escape(str(folder)) for folder in _day_folders(rollout_id)]
-    far = [f"{home}/archived_sessions", f"{home}/sessions/*/*/*"] if everywhere else []
-    for folder_pattern in (*near, *far):
-        if found := glob.glob(f"{folder_pattern}/rollout-*{rollout_id}.jsonl"):
-            return Path(found[0])
+    far = (codex_home() / "archived_sessions", *codex_home().glob("sessions/*/*/*")) if everywhere else ()
+    # Not by a pattern, of which Python would keep one compiled for each session.
+    for folder in (*_day_folders(rollout_id), *far):
+        for name in disk.names_in(folder):
+            if name.endswith(f"{rollout_id}.jsonl"):
+                return folder / name
     return None
 
 
