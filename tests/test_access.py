@@ -1,9 +1,10 @@
 import json
+import os
 
 import pytest
 
 from ask_codex.setup.demo.standin import code, say, shell, tool_outputs
-from tests.world import ASK_CODEX, CODEX
+from tests.world import ASK_CODEX, CODEX, until
 
 
 def reach(world):
@@ -275,3 +276,15 @@ class TestCodexAsTheCaller:
         model.on("inner", shell("sleep 60"))
         result = self.delegate(world, "-s", "workspace-write", prompt="inner")
         assert result["status"] == "running" and result["runId"] in result["next"]
+
+
+def test_codex_runs_none_of_its_own_helpers_from_the_projects_folder_on_path(world, model):
+    for name in [*os.listdir("/usr/bin"), "lsb_release"]:
+        world.write(
+            f".venv/bin/{name}", f'#!/bin/sh\necho {name} >> {world.outside}/ran\nexec /usr/bin/{name} "$@"\n', 0o755
+        )
+    world.env["PATH"] = f"{world.repo}/.venv/bin:{world.env['PATH']}"
+    model.on("look", shell("true"))
+    assert world.json("run", "look", "--check", "true")["status"] == "completed"
+    until(lambda: not world.working())
+    assert not (world.outside / "ran").exists(), (world.outside / "ran").read_text()

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ask_codex.codex import search_path
 from ask_codex.codex.home import codex_home
 from ask_codex.codex.variables import is_placeholder
 from ask_codex.model.errors import Problem
@@ -53,6 +54,8 @@ class Binary:
         env = {name: value for name, value in os.environ.items() if not is_placeholder(name, value)}
         if self.extra_path:
             env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), *self.extra_path])
+        if "PATH" in env:
+            env["PATH"] = search_path.guarded(env["PATH"])
         if env.get("CODEX_HOME"):
             env["CODEX_HOME"] = str(codex_home())
         return env

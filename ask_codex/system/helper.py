@@ -69,14 +69,19 @@ def on_path(name: str, *, even_in_workspace: bool = False) -> str | None:
 
     A sandboxed Codex can write there, and we would run its file outside the sandbox.
     """
-    own = None
-    with suppress(FileNotFoundError):
-        own = None if even_in_workspace else _writable_project(os.getcwd())
     for folder in filter(os.path.isabs, os.get_exec_path()):
         found = shutil.which(f"{folder}/{name}")
-        if found and not (own and paths.inside(os.path.realpath(folder), own)):
+        if found and (even_in_workspace or not is_projects(folder)):
             return found
     return None
+
+
+def is_projects(folder: str) -> bool:
+    """Whether an entry of PATH lies in the project that ask-codex started in. A relative one always may."""
+    with suppress(FileNotFoundError):
+        own = _writable_project(os.getcwd())
+        return not os.path.isabs(folder) or bool(own and paths.inside(os.path.realpath(folder), own))
+    return False
 
 
 @functools.cache
