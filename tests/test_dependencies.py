@@ -12,6 +12,11 @@ from ask_codex.setup.demo.standin import patch, shell, tool_outputs, user_text
 from tests.test_worktrees import contents, work
 
 UV = str(Path(sys.executable).with_name("uv"))
+AS_JEST = """exports.read = name => {
+  const fs = require('fs'), loaded = {};
+  new Function('exports', fs.readFileSync(fs.realpathSync(`${__dirname}/../${name}/index.js`), 'utf8'))(loaded);
+  return loaded;
+};"""
 BACKENDS = {"setuptools": "setuptools.build_meta", "hatchling": "hatchling.build"}
 
 
@@ -103,7 +108,7 @@ def node_project(world):
     """A workspace package, and two installed ones that load it: one declares that, and one is told its name."""
     third_party = {
         "declared": ({"peerDependencies": {"calc": "*"}}, "module.exports = require('calc');"),
-        "plugins": ({}, "exports.required = name => require(name); exports.imported = name => import(name);"),
+        "plugins": ({}, "exports.required = name => require(name); exports.imported = name => import(name);" + AS_JEST),
     }
     for name, (manifest, code) in third_party.items():
         world.write(world.outside / name / "package.json", json.dumps({"name": name, "version": "1.0.0"} | manifest))
@@ -128,11 +133,12 @@ def node_project(world):
         "require('declared')",
         "require('plugins').required('calc')",
         "require('plugins').imported('calc')",
+        "require('plugins').read('calc')",
     ],
 )
 def test_node_loads_the_worktrees_packages_by_every_way(world, node_project, loaded):
     script = f"Promise.resolve({loaded}).then(c => {{ console.log(c.answer); process.exit(+(c.answer != 42)) }})"
-    # Test runners such as jest resolve modules themselves, as Node does here without its options.
+    # A declared dependency must hold without Node's options, as it must for a native bundler.
     check = f"{'NODE_OPTIONS= ' * ('declared' in loaded)}node -e {shlex.quote(script)}"
     fails_only_when_broken(world, check, "echo 'exports.answer = 43;' > packages/calc/index.js")
 

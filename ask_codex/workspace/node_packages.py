@@ -12,15 +12,16 @@ from ask_codex.system.disk import names_in
 
 _STORES = (".pnpm", ".bun")
 # For what no package.json declares, such as a plugin that is loaded by its name.
-_REDIRECT = r"""const { existsSync, realpathSync } = require("fs");
+_REDIRECT = r"""const fs = require("fs");
 const Module = require("module");
 const { fileURLToPath, pathToFileURL } = require("url");
 const [origin, tree] = ROOTS;
 
 function moved(file) {
-  if (!file.startsWith(origin + "/") || file.slice(origin.length).includes("/node_modules/")) return file;
+  if (typeof file !== "string" || !file.startsWith(origin + "/")) return file;
+  if (/\/(node_modules|\.git)\//.test(file.slice(origin.length))) return file;
   const copy = tree + file.slice(origin.length);
-  return existsSync(copy) ? realpathSync(copy) : copy;
+  return fs.existsSync(copy) ? fs.realpathSync(copy) : copy;
 }
 
 function redirected(found) {
@@ -28,6 +29,13 @@ function redirected(found) {
   const file = fileURLToPath(found.url);
   return moved(file) === file ? found : { ...found, url: pathToFileURL(moved(file)).href };
 }
+
+// Test runners and bundlers resolve modules themselves, and then read them.
+for (const [holder, name] of [[fs, "readFileSync"], [fs, "readFile"], [fs.promises, "readFile"]]) {
+  const read = holder[name];
+  holder[name] = (file, ...rest) => read(moved(file), ...rest);
+}
+Module.syncBuiltinESMExports();
 
 const resolveFilename = Module._resolveFilename;
 Module._resolveFilename = function (...given) {
