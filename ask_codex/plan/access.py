@@ -91,7 +91,10 @@ def require_could_have_started(caller: Permissions | None, record: Record) -> No
         return
     result = record.result
     own_folder = f"{record.worktree.origin}/{record.worktree.subfolder}" if record.worktree else result.cwd or "/"
-    writes = [own_folder] * (result.sandbox != "read-only") if record.writes is None else record.writes
+    writes = record.writes
+    if writes is None:
+        # A record of format 1 does not say.
+        writes = [] if result.sandbox == "read-only" else [own_folder]
     is_wider = wider(result.sandbox or "danger-full-access", caller.sandbox) or (result.network and not caller.network)
     if (
         is_wider

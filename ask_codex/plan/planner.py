@@ -76,8 +76,9 @@ def plan(job: Job, run: Run) -> Plan:
     )
     spec, model_warnings = choices.with_model(spec, ask, persona, continued, settings)
     spec, trust_warnings = _with_project_untrusted(spec, origin, wishes.worktree)
-    is_lost = not ask.cwd and not continued and project.is_no_project(origin)
-    lost = [f"ask-codex started in {origin}, outside any project. Pass the project's folder as `cwd`."] * is_lost
+    lost = []
+    if not ask.cwd and not continued and project.is_no_project(origin):
+        lost.append(f"ask-codex started in {origin}, outside any project. Pass the project's folder as `cwd`.")
     reach = project.workspace_of(origin) if decision.grant.sandbox == "danger-full-access" else origin
     watched = [] if decision.grant.sandbox == "read-only" else [reach, *decision.folders]
     check, check_warnings = (None, []) if job.review else proof.choose(ask, note, loaded, spec, worktree)

@@ -162,9 +162,9 @@ def _overspent(plan: Plan, turn: TurnOutcome) -> list[str]:
         return []
     if turn.usage is None and turn.uncounted is None:
         return ["`maxTokens` could not be enforced, since Codex recorded no tokens as it went."]
-    return [f"The last reply took the run to {turn.spent_tokens:,} tokens, past `maxTokens`."] * (
-        turn.spent_tokens > cap
-    )
+    if turn.spent_tokens > cap:
+        return [f"The last reply took the run to {turn.spent_tokens:,} tokens, past `maxTokens`."]
+    return []
 
 
 def _cut_off(turn: TurnOutcome) -> list[str]:
