@@ -10,6 +10,8 @@ import pytest
 
 from ask_codex.setup.demo.standin import patch, shell, tool_outputs, user_text
 from tests.test_worktrees import contents, work
+from tests.wire import Wire
+from tests.world import until
 
 UV = str(Path(sys.executable).with_name("uv"))
 AS_JEST = """exports.read = name => {
@@ -218,6 +220,29 @@ def test_a_link_to_the_real_environment_is_not_applied(world):
     world.write("target/built", "")
     result = work(world, f"rm -r .venv; ln -s {world.repo}/.venv {world.repo}/target .; echo 1 > note")
     assert [file["path"] for file in world.json("apply", result["runId"])["changedFiles"]] == ["note"]
+
+
+def test_links_that_a_run_planted_lead_no_denied_file_into_a_worktree(world, node_project):
+    secret = world.write(world.root / "secret/key", "hush").parent
+    world.configure_codex(
+        'default_permissions = "p"', f'[permissions.p]\nextends = ":workspace"\nfilesystem = {{"{secret}" = "deny"}}'
+    )
+    (world.repo / "packages/calc/node_modules").symlink_to(world.outside / "plugins")
+    first = work(world, f"ln -s {world.repo}/node_modules/../../secret node_modules/leak; echo 1 > note")
+    work(world, "true", "--session-id", first["sessionId"], "--sandbox", "danger-full-access")
+    assert world.find("key") == [secret / "key"] and not Path(first["cwd"], "packages/calc/node_modules").exists()
+
+
+def test_a_run_can_be_cancelled_while_its_worktree_is_copied(world, model):
+    for number in range(20_000):
+        world.write(f"many/{number // 100}/{number}", "")
+    with Wire(world) as wire:
+        call = wire.start("AskCodex", prompt="hi", worktree=True)
+        until(lambda: list(world.store.glob("worktrees/*/*/tree/repo/many")))
+        wire.cancel(call)
+        result = wire.call("CodexRun", runId=wire.call("CodexRun")["runs"][0]["runId"])
+    assert result["status"] == "cancelled" and "worktree" not in result and not model.requests
+    assert not list(world.store.glob("worktrees/*/*")) and len(world.git("worktree", "list").splitlines()) == 1
 
 
 def test_a_follow_up_without_a_worktree_is_refused_until_the_work_is_applied(world):

@@ -126,7 +126,9 @@ class Kept:
         self.contents.hold(version for change in changes for version in (change.before, change.after))
 
         folders = [path.rstrip("/") for path in found.ignored_folders]
-        folders = [path for path in folders if not dependencies.fill(path, self.name_of(path), state.dependencies)]
+        folders = [
+            path for path in folders if not dependencies.are_all_in(path, self.name_of(path), state.dependencies)
+        ]
         leftovers = [
             path for path in folders if not files.is_cache(self.name_of(path)) and not _is_tagged_as_cache(path)
         ]

@@ -18,10 +18,11 @@ from ask_codex.system.identity import is_denied
 from ask_codex.workspace import node_packages
 from ask_codex.workspace.files import lies_in
 
-# By their path below the dependency folder. A link would put a new package, or a cache, into the original.
-_HOLDERS = re.compile(
-    r"bin|lib(64)?(/[^/]+(/site-packages(/[^/]+\.egg-info)?)?)?|@[^/]+|\.bin|\.(pnpm|bun)(/node_modules(/@[^/]+|/\.bin)?)?"
-)
+# The folders that hold packages, by their path below the dependency folder. Through a link, a new package would go to
+# the original.
+_IN_PYTHON = r"bin|lib(64)?(/[^/]+(/site-packages(/[^/]+\.egg-info)?)?)?"
+_IN_NODE = r"@[^/]+|\.bin|\.(pnpm|bun)(/node_modules(/@[^/]+|/\.bin)?)?"
+_HOLDERS = re.compile(f"{_IN_PYTHON}|{_IN_NODE}")
 _CACHES = frozenset({"__pycache__", ".cache", ".vite", ".vite-temp", ".tmp", ".vitest"})
 _MAX_REWRITTEN_BYTES = 256 << 10
 
@@ -39,14 +40,19 @@ def find(root: Path, tracked: Iterable[str], others: Iterable[str]) -> list[str]
         elif name == "build/":
             # A strict editable install is a folder of links to the workspace's files.
             found.update(f"build/{one.name}/" for one in (root / name).glob("__editable__.*"))
-    found = {name for name in found if not lies_in(name[:-1], found) and os.path.isdir(root / name)}
+    found = {name for name in found if not lies_in(name[:-1], found) and _is_what_it_seems(root / name)}
     if found:
         starts = tuple(found)
         found -= {one for name in tracked if name.startswith(starts) for one in starts if name.startswith(one)}
     return sorted(found)
 
 
-def fill(folder: str | Path, name: str, mirrored: Container[str]) -> bool:
+def _is_what_it_seems(folder: Path) -> bool:
+    """An earlier run may have made a link of such a name to a folder that it could not read."""
+    return folder.is_dir() and (paths.real(folder).name == folder.name or (folder / "pyvenv.cfg").exists())
+
+
+def are_all_in(folder: str | Path, name: str, mirrored: Container[str]) -> bool:
     """Whether an ignored folder holds nothing but dependency folders."""
     inside = names_in(Path(folder))
     return bool(inside) and all(f"{name.rstrip('/')}/{one}/" in mirrored for one in inside)
@@ -67,48 +73,32 @@ class Mirror:
     def _target(self) -> str:
         return str(self.target_root / self.name)
 
+    def _copier(self, copied: set[str]) -> "_Copier":
+        moves = {self._source: self._target, str(self.source_root): str(self.target_root)}
+        moves[self.source_root.as_uri()] = self.target_root.as_uri()
+        return _Copier({os.fsencode(old): os.fsencode(new) for old, new in moves.items()}, self.denied, copied)
+
     def make(self, *, may_link: bool) -> None:
         """`may_link` is false for a source that will not last, such as another worktree."""
         source = self._source
         if is_denied(source, self.denied):
             return
-        pairs = {os.fsencode(source): os.fsencode(self._target)}
-        pairs |= {os.fsencode(self.source_root): os.fsencode(self.target_root)}
-        pairs |= {self.source_root.as_uri().encode(): self.target_root.as_uri().encode()}
         is_node = self.name.endswith("node_modules/")
+        may_link = may_link and (is_node or os.path.exists(f"{source}/pyvenv.cfg"))
         own = node_packages.loading_the_workspace(source, self.source_root) if is_node and may_link else set()
         os.makedirs(os.path.dirname(self._target), exist_ok=True)
-        is_small = not is_node and not os.path.exists(f"{source}/pyvenv.cfg")
-        _Copier(pairs, self.denied, own).folder(source, self._target, "" if may_link and not is_small else None)
+        self._copier(own).folder(source, self._target, "" if may_link else None)
 
     def detach(self) -> None:
         """Replace each link to the original by a copy, for a turn whose sandbox would not protect the original."""
-        source = self._source
-        pairs = {
-            os.fsencode(source): os.fsencode(self._target),
-            os.fsencode(self.source_root): os.fsencode(self.target_root),
-        }
-        copier = _Copier(pairs, self.denied, set())
-        if os.path.islink(self._target):
+        source, target, copier = self._source, self._target, self._copier(set())
+        if str(paths.unaliased(target)) != target:
             return
-        for folder, folders, names in os.walk(self._target):
-            for name in [*folders, *names]:
-                link = f"{folder}/{name}"
-                if os.path.islink(link) and paths.inside(original := os.readlink(link), source):
-                    # Made beside the link, so that a kill leaves no half of a package in its place.
-                    shutil.rmtree(draft := f"{link}.ask-codex", ignore_errors=True)
-                    Path(draft).unlink(missing_ok=True)
-                    if os.path.exists(original) and not is_denied(original, self.denied):
-                        (
-                            copier.folder(original, draft, None)
-                            if os.path.isdir(original)
-                            else shutil.copy2(original, draft)
-                        )
-                    os.unlink(link)
-                    with suppress(FileNotFoundError):
-                        os.rename(draft, link)
-                    if name in folders:
-                        folders.remove(name)
+        below = (f"{folder}/{name}" for folder, folders, names in os.walk(target) for name in (*folders, *names))
+        for link in [target] if os.path.islink(target) else [*filter(os.path.islink, below)]:
+            is_to_original = paths.inside(os.readlink(link), source) or link == target
+            if is_to_original and paths.inside(original := str(paths.real(link)), source):
+                copier.replace(link, original)
 
 
 class _Copier:
@@ -120,6 +110,17 @@ class _Copier:
 
     def _moved(self, text: bytes) -> bytes:
         return self._old.sub(lambda found: self._moves[found[0]], text)
+
+    def replace(self, link: str, original: str) -> None:
+        """The copy is made beside the link, so that a kill leaves no half of a package in its place."""
+        draft = f"{link}.{os.urandom(4).hex()}.tmp"
+        if os.path.isdir(original) and not is_denied(original, self._denied):
+            self.folder(original, draft, None)
+        elif os.path.isfile(original) and not is_denied(original, self._denied):
+            shutil.copy2(original, draft)
+        os.unlink(link)
+        with suppress(FileNotFoundError):
+            os.rename(draft, link)
 
     def folder(self, source: str, target: str, below: str | None) -> None:
         """`below` is its path in the dependency folder, or None inside a package that is copied whole."""

@@ -121,7 +121,9 @@ class Worktree:
         _index_exactly(exact, copied)
         holders = {name[: end.end()] for name in included for end in re.finditer("/|$", name)}
         left_out = [
-            name for name in ignored if name not in holders and not dependencies.fill(source / name, name, mirrored)
+            name
+            for name in ignored
+            if name not in holders and not dependencies.are_all_in(source / name, name, mirrored)
         ]
         return Made([name for name in untracked if name in copied], included, mirrored, left_out)
 
