@@ -15,6 +15,7 @@ from ask_codex.model.text import encodable
 from ask_codex.plan import planner
 from ask_codex.plan.plan import Job, Plan
 from ask_codex.run import conclude, notes, progress, stopping
+from ask_codex.run.clock import Clock
 from ask_codex.run.course import Course
 from ask_codex.run.evidence import Changes
 from ask_codex.run.recorder import Recorder
@@ -39,8 +40,8 @@ class Runner:
         self._site: Site | None = None
         self._rounds: Rounds | None = None
         self._patched: set[str] = set()
-        self._began: float | None = None
-        self._heard = 0.0
+        self._clock = Clock()
+        self._events_heard = 0
         self._message = ""
         self._hook_warnings: list[str] = []
 
@@ -59,50 +60,39 @@ class Runner:
             fix = "Check that the workspace and the disk are sound."
             problem = Problem("crash", f"The run broke off: {type(error).__name__}: {error}", fix)
             result = self._recorder.result.failed(problem.resumable(self._recorder.result.session_id))
-        seconds = round(time.monotonic() - self._began, 2) if self._began else None
-        self._recorder.publish(result.but(duration_seconds=seconds))
+        self._recorder.publish(result.but(duration_seconds=self._clock.seconds))
 
     async def remove_scratch(self) -> None:
         if self._site and self._site.observer:
             await run_sync(self._site.observer.close)
 
+    async def _tick(self, seconds: float) -> None:
+        """Hundreds of runs may be queued, so those look less often."""
+        await anyio.sleep(4 * _TICK_SECONDS if self._recorder.record.live.queued_behind else seconds)
+
     async def _keep_time(self, alarm: Alarm) -> None:
-        halt, active = self._recorder.halt, 0.0
         while True:
-            await anyio.sleep(4 * _TICK_SECONDS if self._recorder.record.live.queued_behind else _TICK_SECONDS)
-            now = time.monotonic()
-            minutes = self._plan.spec.minutes
-            stall = self._plan.settings.stall_minutes
-            if self._began:
-                alarm.set_once(self._began + minutes * 60 - now)
+            await self._tick(_TICK_SECONDS)
             is_checking = self._rounds is not None and self._rounds.is_checking
-            active = now if is_checking else max(self._heard, active)
-            if reason := stopping.requested(self._recorder.run):
-                halt.request(reason)
-            elif self._began and now - self._began >= minutes * 60:
-                who = "The check" if is_checking else "Codex"
-                halt.request(Problem("timeout", f"{who} was stopped at the limit of {minutes:g} minutes.", ""))
-            elif self._began and stall and now - active >= stall * 60:
-                halt.request(
-                    Problem("timeout", f"Codex was stopped after {stall:g} silent minutes (stallMinutes).", "")
-                )
+            reason = stopping.requested(self._recorder.run)
+            if reason := reason or self._clock.reason_to_stop(self._plan, alarm, is_checking=is_checking):
+                self._recorder.halt.request(reason)
 
     async def _show_progress(self) -> None:
         """Keep the record up with the run, in at most a twentieth of the time."""
-        shown: object = None
+        shown = (0, 0)
         pause = _TICK_SECONDS
         while True:
-            await anyio.sleep(4 * _TICK_SECONDS if self._recorder.record.live.queued_behind else pause)
-            if self._rounds and self._began and shown != (news := (self._heard, len(self._rounds.course.checks))):
+            await self._tick(pause)
+            if self._rounds and shown != (news := (self._events_heard, len(self._rounds.course.checks))):
                 start, shown = time.monotonic(), news
                 self._show(self._rounds.so_far())
                 pause = max(_TICK_SECONDS, 20 * (time.monotonic() - start))
 
     def _show(self, course: Course) -> None:
         recorder = self._recorder
-        began_at = time.time() - (time.monotonic() - (self._began or time.monotonic()))
         patched = [*map(encodable, islice(course.turn.patched, MAX_LISTED_FILES))]
-        live = recorder.record.live.but(queued_behind=None, began_at=began_at, message=self._message, patched=patched)
+        live = recorder.record.live.but(began_at=self._clock.began_at, message=self._message, patched=patched)
         recorder.update(result=conclude.under_way(self._plan, course, recorder.result), live=live)
 
     async def _work(self) -> Course:
@@ -163,10 +153,11 @@ class Runner:
 
     def _on_event(self, event: events.Event) -> None:
         recorder = self._recorder
-        self._heard = time.monotonic()
+        self._clock.note_activity()
+        self._events_heard += 1
         match event:
             case events.Launched():
-                self._began = self._began or self._heard
+                self._clock.start()
             case events.Logged():
                 recorder.log(event.line)
             case events.SessionStarted() if self._rounds and self._rounds.course.turn.session_id:
@@ -190,8 +181,4 @@ class Runner:
         result = conclude.conclude(plan, course, changes).with_warnings(*self._hook_warnings)
         if turn.session_id:
             self._recorder.save_note(turn.session_id, notes.at_end(plan, turn, changes, result))
-        return (
-            site.leave(result, changes, is_awaited=stopping.successor(self._recorder.run) is not None)
-            if site
-            else result
-        )
+        return site.leave(result, changes) if site else result

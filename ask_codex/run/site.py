@@ -16,6 +16,7 @@ from ask_codex.codex.spec import TurnSpec
 from ask_codex.model.result import Result
 from ask_codex.model.text import some
 from ask_codex.plan.plan import Plan
+from ask_codex.run import stopping
 from ask_codex.run.evidence import Changes
 from ask_codex.run.leaving import leave
 from ask_codex.run.observer import Observer
@@ -131,9 +132,10 @@ class Site:
         check = self._plan.proof.command if self._plan.proof else None
         return self.observer.after(turn, check=check) if self.observer else Changes()
 
-    def leave(self, result: Result, changes: Changes, *, is_awaited: bool) -> Result:
+    def leave(self, result: Result, changes: Changes) -> Result:
         if result.check or result.commands or result.other_commands:
             result = result.with_warnings(*self._doubts)
         if self._kept and self._kept.worktree.exists:
+            is_awaited = stopping.successor(self._recorder.run) is not None
             return leave(self._kept, self._plan.spec.run_id, changes, result, is_awaited=is_awaited)
         return result
