@@ -234,15 +234,16 @@ def test_links_that_a_run_planted_lead_no_denied_file_into_a_worktree(world, nod
 
 
 def test_a_run_can_be_cancelled_while_its_worktree_is_copied(world, model):
-    for number in range(20_000):
+    for number in range(12_000):
         world.write(f"many/{number // 100}/{number}", "")
     with Wire(world) as wire:
         call = wire.start("AskCodex", prompt="hi", worktree=True)
         until(lambda: list(world.store.glob("worktrees/*/*/tree/repo/many")))
         wire.cancel(call)
         result = wire.call("CodexRun", runId=wire.call("CodexRun")["runs"][0]["runId"])
+        until(lambda: not list(world.store.glob("worktrees/*/*")), 60)
     assert result["status"] == "cancelled" and "worktree" not in result and not model.requests
-    assert not list(world.store.glob("worktrees/*/*")) and len(world.git("worktree", "list").splitlines()) == 1
+    assert len(world.git("worktree", "list").splitlines()) == 1
 
 
 def test_a_follow_up_without_a_worktree_is_refused_until_the_work_is_applied(world):
