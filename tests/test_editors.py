@@ -41,7 +41,9 @@ def test_install_keeps_comments_and_other_entries_and_remove_restores_the_file(w
     assert file.read_bytes() == before.encode()
 
 
-@pytest.mark.parametrize("content", [None, "", "// only a comment", "{}", '{"theme": "dark" // why\n}'])
+@pytest.mark.parametrize(
+    "content", [None, "", "// only a comment", '// top\r{"a": 1}\r', "{}", '{"theme": "dark" // why\n}']
+)
 def test_install_makes_the_file_or_the_section(world, content):
     file = world.home / ".config/zed/settings.json"
     if content is not None:

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-_TOKEN = re.compile(r'(?s)(?P<gap>[\s\ufeff]+|//[^\n]*|/\*.*?\*/)|"(?:[^"\\]|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"/]+|.')
+_TOKEN = re.compile(r'(?s)(?P<gap>[\s\ufeff]+|//[^\r\n]*|/\*.*?\*/)|"(?:[^"\\]|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"/]+|.')
 
 
 def _tokens(text: str) -> list[re.Match[str]]:
