@@ -30,7 +30,8 @@ _PATCHED_FILE = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*?
 _REJECTED = re.compile(
     r"""(?mx) (?: ^ | error= ) (?: Error:[ ] )?
     (?: \w+[ ]failed .{0,4000}? Rejected\(\\?" (?: `(?P<wrapped>.*)`[ ]rejected:[ ] )? (?P<reason>.*?) \\?"\)
-      | Command[ ]blocked[ ]by[ ]PreToolUse[ ]hook:[ ] (?P<hook>(?s:.{0,2000}?)) \.[ ]Command:[ ] (?P<command>.*) )"""
+      | Command[ ]blocked[ ]by[ ]PreToolUse[ ]hook:[ ]
+        (?: (?P<hook>(?s:.{0,2000}?)) \.[ ]Command:[ ] (?P<command>.*) | (?P<hook_alone>.*) ) )"""
 )
 
 
@@ -108,7 +109,9 @@ def rejections_in(text: str) -> tuple[Rejection, ...]:
     found = []
     for match in _REJECTED.finditer(text):
         if match["reason"] is None:
-            found.append(Rejection(f"blocked by a PreToolUse hook: {one_line(match['hook'])}", match["command"]))
+            # Codex 0.177 no longer quotes the command.
+            reason = one_line(match["hook"] or match["hook_alone"] or "")
+            found.append(Rejection(f"blocked by a PreToolUse hook: {reason}", match["command"] or ""))
         elif "AskForApproval" in match["reason"]:
             found.append(Rejection("rejected: an exec rule asks for approval, which nobody can give here", ""))
         else:

@@ -149,7 +149,8 @@ class Ledger:
             found.refusals += self._patch("patch", exchange, exchange.patch_refusal)
         hidden = list(hidden)
         for rejection in exchange.rejections:
-            if rejection.command.startswith("*** Begin Patch") and exchange.patched_files:
+            is_of_a_patch = rejection.command.startswith("*** Begin Patch") or not (rejection.command or hidden)
+            if is_of_a_patch and exchange.patched_files:
                 found.refusals += self._patch("hooked patch", exchange, rejection.reason)
             elif hidden or exchange.has_unnamed_commands:
                 quoted = (command for command in hidden if command.partition("\n")[0] in rejection.command)
