@@ -192,6 +192,12 @@ class _Deciding:
         if configured.sandbox == "read-only":
             self._warnings.append(f"The sandbox is read-only, as set by {source}.")
             return "read-only"
+        is_full_access_barred = codex.requirements.denied or "danger-full-access" not in codex.requirements.modes
+        if is_full_access_barred and codex.effective.base == "danger-full-access":
+            # Plain Codex falls back that far, where it runs at all.
+            why = f"{codex.effective.source} sets full access, which this machine's requirements for Codex forbid"
+            self._warnings.append(f"The sandbox is read-only: {why}.")
+            return "read-only"
         if codex.is_distrusted and codex.own.source is None:
             self._warnings.append("The sandbox is read-only: Codex's config marks this project as untrusted.")
             return "read-only"
