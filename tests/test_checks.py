@@ -207,6 +207,17 @@ def test_a_pass_after_tests_were_changed_carries_a_warning(world, model, edit, t
     assert any("tests or their settings" in warning for warning in result.get("warnings", [])) == bool(touched)
 
 
+def test_a_check_that_hides_its_own_failure_carries_a_warning(world):
+    assert "hides that" in world.json("run", "mend", "--check", "make test | tail -3")["warnings"][0]
+
+
+def test_a_patch_that_no_snapshot_covers_is_still_checked(world, model):
+    world.commit({".gitignore": "vendor/\n"})
+    world.write("vendor/old", "")
+    model.on("mend", patch(f"*** Add File: {world.outside}/refused\n+1"), patch("*** Add File: vendor/new\n+1"))
+    assert world.json("run", "mend", "--check", "false", "--check-retries", 0)["error"]["kind"] == "check"
+
+
 def test_a_test_that_an_earlier_unproven_run_changed_is_still_named(world, model):
     world.commit({"tests/test_a.py": "assert False\n"})
     model.on("first", shell("rm tests/test_a.py"))

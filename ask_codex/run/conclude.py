@@ -1,6 +1,7 @@
 """From a plan and what happened to the result. All of it is pure, and the verdict never rests on an exit code alone."""
 
 import json
+from collections.abc import Iterator
 
 from ask_codex.codex.events import InForce
 from ask_codex.codex.outcome import TurnOutcome
@@ -13,6 +14,7 @@ from ask_codex.run import evidence
 from ask_codex.run.blockage import blockage
 from ask_codex.run.course import Course
 from ask_codex.run.evidence import MAX_LISTED, Changes
+from ask_codex.shell.reading import read
 
 # After any other kind of failure, the same session would only fail again.
 _RESUMABLE = ("timeout", "cancelled", "api", "crash", "rate_limit", "network", "auth", "budget")
@@ -52,7 +54,7 @@ def conclude(plan: Plan, course: Course, changes: Changes) -> Result:
         can_go_on = problem.kind in _RESUMABLE and problem.call is None
         return result.failed(problem.resumable(result.session_id) if can_go_on else problem)
     has_changed = bool(changes.commits) or any(evidence.is_by_codex(change, turn) for change in changes.files)
-    if problem := hindrance(plan, turn, has_changed=has_changed):
+    if problem := hindrance(plan, turn, has_changed=has_changed and not course.is_hindered):
         # A reviewer that could read nothing has judged nothing.
         return result.but(verdict=None, findings=[]).failed(problem, "blocked")
     misfit = None
@@ -63,16 +65,21 @@ def conclude(plan: Plan, course: Course, changes: Changes) -> Result:
         except Problem as unfit:
             misfit = unfit
     if course.checks and course.checks[-1].exit_code != 0:
-        return result.failed(_failed_check(course, result))
+        return result.failed(_failed_check(plan, course, result))
     if not result.answer and not has_changed:
         message = "Codex ended its turn with no answer and no changed file."
         call = go_on(result.session_id, "Give your answer.") if result.session_id else None
         return result.failed(Problem("no_answer", message, "Ask again with" if call else "Start it again.", call))
     result = result.failed(misfit) if misfit else result.but(status="completed")
+    return result.but(warnings=[*_doubts_of_a_pass(plan, result), *result.warnings])
+
+
+def _doubts_of_a_pass(plan: Plan, result: Result) -> Iterator[str]:
     if result.check and result.check.touched:
-        warning = f"The check passed after tests or their settings were changed: {some(result.check.touched)}."
-        return result.but(warnings=[f"{warning} Read that part of the diff.", *result.warnings])
-    return result
+        names = some(result.check.touched)
+        yield f"The check passed after tests or their settings were changed: {names}. Read that part of the diff."
+    if result.check and plan.proof and read(plan.proof.command).masked:
+        yield "The check can exit with 0 although a test in it failed: a pipe, ; or || hides that. Use && instead."
 
 
 def hindrance(plan: Plan, turn: TurnOutcome, *, has_changed: bool) -> Problem | None:
@@ -102,13 +109,15 @@ def _last_check(plan: Plan, course: Course, changes: Changes) -> Check | None:
     )
 
 
-def _failed_check(course: Course, result: Result) -> Problem:
+def _failed_check(plan: Plan, course: Course, result: Result) -> Problem:
     last = course.checks[-1]
     if last.obstacle:
         message = f"The check could not start, so the work is kept but unproven: {last.obstacle}."
         return Problem("check", message, "Follow up with this `sessionId`, and a `check` that can run there.")
     why = " Codex's last try changed no file." if course.has_stalled else ""
     message = f"The check failed, whatever the answer says.{why} The work is kept."
+    if result.sandbox == "read-only" and plan.bounds.obstacle_to_mode("workspace-write"):
+        return Problem("check", message, "No run may write here. Make that change yourself.")
     if result.sandbox == "read-only":
         call = go_on(str(result.session_id), "Make the check pass.", sandbox="workspace-write")
         return Problem("check", message, "It could write nothing in a read-only run. To allow that:", call)

@@ -14,6 +14,7 @@ _SHOWN_TO_CODEX_CHARS = 8000
 class Course:
     turn: TurnOutcome = field(default_factory=TurnOutcome)  # all of them as one
     checks: tuple[CheckOutcome, ...] = ()
+    is_hindered: bool = False  # the sandbox kept Codex from its task, so the check was not run
     has_stalled: bool = False  # a retry changed nothing
 
     def with_turn(self, turn: TurnOutcome) -> "Course":

@@ -38,16 +38,16 @@ class Rounds:
         proof = self._plan.proof
         turn = await self._answer(spec)
         while proof and not turn.problem:
-            has_changed = await run_sync(self._site.has_changed)
+            has_changed = await run_sync(self._site.has_changed) or bool(turn.patched)
             if conclude.hindrance(self._plan, self.course.turn, has_changed=has_changed or bool(self.course.checks)):
+                self.course = replace(self.course, is_hindered=True)
                 return
             if self.course.checks:
+                self.course = replace(self.course, has_stalled=not has_changed)
                 # A command can also mend what no snapshot covers, such as an installed package.
-                has_stalled = not has_changed and not turn.patched
-                self.course = replace(self.course, has_stalled=has_stalled)
-                if has_stalled and not turn.tool_calls and not any(one.reading.may_write for one in turn.executions):
+                if not (has_changed or turn.tool_calls or any(one.reading.may_write for one in turn.executions)):
                     return
-            elif not (proof.is_due or has_changed or turn.patched or self._site.was_synced):
+            elif not (proof.is_due or has_changed or self._site.was_synced):
                 return
             check = await self._check(proof, spec)
             is_last = self.course.has_stalled or len(self.course.checks) > proof.retries
