@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import subprocess
@@ -153,3 +154,14 @@ def test_a_package_that_is_removed_under_a_server_gives_a_clear_error_and_sigkil
         assert wire.call("CodexRun", runId=run_id, waitSeconds=0)["status"] == "running"
         wire.process.kill()
         until(lambda: not world.processes())
+
+
+@pytest.mark.linux
+def test_a_stopped_command_leaves_no_placeholder_for_a_restricted_path_that_is_missing(world, model):
+    rules = 'filesystem = {":workspace_roots" = {".env" = "deny", "keys/prod" = "deny", "docs" = "read"}}'
+    world.configure_codex('default_permissions = "p"', f'[permissions.p]\nextends = ":workspace"\n{rules}')
+    model.on("work", shell("trap '' TERM; sleep 60"))
+    run_id = world.json("run", "work", "--detach")["runId"]
+    until(lambda: "sleep 60 " in world.working().values())
+    assert "changedFiles" not in world.json("cancel", run_id)
+    assert sorted(os.listdir(world.repo)) == [".git", "a.txt", "b.txt"]

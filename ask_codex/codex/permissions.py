@@ -40,12 +40,6 @@ def rules_of(entries: Iterable[tuple[str, Access]]) -> dict[str, Access]:
     return rules
 
 
-def missing_guarded(folders: Iterable[str]) -> list[str]:
-    """Where the sandbox of a run that writes these folders will put its placeholders."""
-    guarded = (f"{folder}/{name}" for folder in folders for name in GUARDED_NAMES)
-    return [path for path in guarded if not os.path.lexists(path)]
-
-
 class Permissions(Frozen):
     """The most specific rule holds, and what no rule covers is denied.
 
@@ -79,6 +73,17 @@ class Permissions(Frozen):
     @property
     def denied(self) -> list[str]:
         return [place for place, access in self.rules.items() if access == "deny" and place != "/"]
+
+    def placeholders(self) -> list[str]:
+        """Where the sandbox will make an empty folder or file, to mount over a restricted path that does not exist."""
+        restricted = [f"{folder}/{name}" for folder in self.folders for name in GUARDED_NAMES]
+        for place in (
+            Path(place) for place, access in self.rules.items() if access != "write" and not is_pattern(place)
+        ):
+            missing = [one for one in (place, *place.parents) if not os.path.lexists(one)]
+            if place.is_absolute() and missing and self.may_write(missing[-1].parent):
+                restricted.append(str(missing[-1]))
+        return [path for path in dict.fromkeys(restricted) if not os.path.lexists(path)]
 
     def access(self, path: str | Path) -> Access:
         path = str(path)

@@ -65,4 +65,4 @@ class TurnSpec:
     git_guard: Mapping[str, str] = field(default_factory=dict)  # variables for Codex's own git, not for the model's
     variables: Mapping[str, str] = field(default_factory=dict)  # for the model's commands, not for Codex itself
     distrusted: tuple[Path, ...] = ()
-    placeholders: tuple[str, ...] = ()  # guarded folders that do not exist, for which the sandbox makes empty ones
+    placeholders: tuple[str, ...] = ()  # restricted paths that do not exist, where the sandbox makes empty ones

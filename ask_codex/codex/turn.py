@@ -196,6 +196,8 @@ class _Turn:
             # Such an agent works on until Codex has shut it down, and the result must cover all that it did.
             await self._until(lambda: self.child.exit_code is not None, LINGER_SECONDS)
             await (self.child.stop() if self.child.exit_code is None else self._stop_commands())
+        # Before the files are compared, since a placeholder would look like a new file.
+        await self.child.sweep()
         self.child.let_finish()
 
     async def _stop_commands(self) -> None:

@@ -11,7 +11,6 @@ from anyio.to_thread import run_sync
 
 from ask_codex.codex import legacy
 from ask_codex.codex.outcome import TurnOutcome
-from ask_codex.codex.permissions import missing_guarded
 from ask_codex.codex.spec import TurnSpec
 from ask_codex.model.result import Result
 from ask_codex.model.text import some
@@ -96,7 +95,7 @@ class Site:
         """Tell the other runs where this one writes. Returns where its sandbox may leave placeholders."""
         spec, ticket = self._plan.spec, self._recorder.ticket
         watched = list(self._plan.watched)
-        placeholders = missing_guarded(spec.grant.folders)
+        placeholders = spec.grant.placeholders()
         with self._recorder.tolerantly():
             ticket.announce(spec.cwd, watched, placeholders)
             if others := watched and queue.overlapping(ticket, watched):

@@ -167,6 +167,10 @@ class Child:
         # A limiter of its own, so that a stop never waits for a free worker thread.
         await anyio.to_thread.run_sync(then_sweep, limiter=anyio.CapacityLimiter(1))
 
+    async def sweep(self) -> None:
+        if any(map(os.path.lexists, self._placeholders.folders)):
+            await anyio.to_thread.run_sync(self._placeholders.sweep, self._family.table)
+
     def let_finish(self) -> None:
         """From now on, our own death is no reason to cut the program's shutdown short."""
         watchdog.guard(self._family, self._placeholders, self._scratch, may_finish=True)
@@ -181,8 +185,7 @@ class Child:
                 await anyio.sleep(0.1)
         if lingering.cancelled_caught:
             await self.stop()
-        elif any(map(os.path.isdir, self._placeholders.folders)):
-            await anyio.to_thread.run_sync(self._placeholders.sweep, self._family.table)
+        await self.sweep()
         self.close()
 
     def close(self) -> None:

@@ -80,7 +80,7 @@ class ProcessTable(NamedTuple):
 
 
 class Placeholders(NamedTuple):
-    """Empty folders that a sandbox helper makes as mount points, and leaves behind when it is killed."""
+    """Empty folders and files that a sandbox helper makes as mount points, and can leave behind."""
 
     folders: Sequence[str] = ()
     lock_file: str = ""  # helpers lock this before they use one
@@ -88,7 +88,7 @@ class Placeholders(NamedTuple):
 
     def sweep(self, table: ProcessTable) -> None:
         """Removing a folder from under a live sandbox would lift its read-only mount, so those in use are left."""
-        present = [path for path in self.folders if os.path.isdir(path)]
+        present = [path for path in self.folders if os.path.lexists(path)]
         if not present or table.ps:
             return
         with ExitStack() as stack:
@@ -97,10 +97,13 @@ class Placeholders(NamedTuple):
             lines = (_proc(process.pid, "cmdline") for process in table.living())
             helpers = [line for line in lines if f"\0{self.helper_flag}\0".encode() in line]
             for path in present:
-                folder = os.fsencode(os.path.dirname(path))
-                if not any(folder + end in line for line in helpers for end in (b"\0", b'"')):
+                names = (os.fsencode(os.path.dirname(path)), os.fsencode(path))
+                if not any(name + end in line for line in helpers for name in names for end in (b"\0", b'"')):
                     with suppress(OSError):
-                        os.rmdir(path)
+                        status = os.lstat(path)
+                        # A file that someone else has made there meanwhile is writable.
+                        is_mount_point = status.st_size == 0 and not status.st_mode & 0o222
+                        os.unlink(path) if is_mount_point and os.path.isfile(path) else os.rmdir(path)
 
 
 def _with_descendants(roots: set[int], processes: list[Process]) -> set[int]:
