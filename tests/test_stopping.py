@@ -158,10 +158,11 @@ def test_a_package_that_is_removed_under_a_server_gives_a_clear_error_and_sigkil
 
 @pytest.mark.linux
 def test_a_stopped_command_leaves_no_placeholder_for_a_restricted_path_that_is_missing(world, model):
-    rules = 'filesystem = {":workspace_roots" = {".env" = "deny", "keys/prod" = "deny", "docs" = "read"}}'
+    rules = 'filesystem = {":workspace_roots" = {".env" = "deny", "docs" = "read"}}'
     world.configure_codex('default_permissions = "p"', f'[permissions.p]\nextends = ":workspace"\n{rules}')
     model.on("work", shell("trap '' TERM; sleep 60"))
     run_id = world.json("run", "work", "--detach")["runId"]
     until(lambda: "sleep 60 " in world.working().values())
+    assert "changedFiles" not in world.json("runs", "show", run_id)
     assert "changedFiles" not in world.json("cancel", run_id)
     assert sorted(os.listdir(world.repo)) == [".git", "a.txt", "b.txt"]

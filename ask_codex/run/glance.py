@@ -4,6 +4,7 @@ import os
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ask_codex.codex.outcome import TurnOutcome
@@ -12,6 +13,7 @@ from ask_codex.model.result import Result
 from ask_codex.run import evidence
 from ask_codex.run.evidence import Changes
 from ask_codex.run.observer import Observer
+from ask_codex.store import queue
 from ask_codex.store.kept import Kept
 from ask_codex.store.records import FILES, PROGRESS, Record, Run
 from ask_codex.system import disk, platform
@@ -28,7 +30,12 @@ def so_far(run: Run, record: Record) -> Result:
         return result
     with suppress(OSError), tempfile.TemporaryDirectory(dir=disk.scratch_parent()) as scratch:
         patched = TurnOutcome(patched=dict.fromkeys(live.patched, "update"))
-        return evidence.with_changes(result, patched, _changes(run, record, Path(scratch)))
+        changes = _changes(run, record, Path(scratch))
+        # While a command runs, its sandbox has empty files in the place of restricted ones that do not exist.
+        own = (ticket.claim().placeholders for ticket in queue.tickets(run.store) if ticket.run.id == run.id)
+        placeholders = next(own, [])
+        real = tuple(change for change in changes.files if change.path not in placeholders)
+        return evidence.with_changes(result, patched, replace(changes, files=real))
     return result
 
 
