@@ -1,6 +1,8 @@
 import os
+import shlex
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -96,6 +98,21 @@ def test_changes_that_may_not_be_the_runs_alone_need_paths(world, model, doubt):
     error = world.json("undo", run)["error"]
     assert doubt in error["message"] and error["message"].endswith("a.txt, begun.")
     assert names(world.json("undo", run, "a.txt")) == ["a.txt"] and world.read("a.txt") == "one\ntwo\nthree\n"
+
+
+def test_what_the_user_saved_during_the_run_is_not_undone_unasked(world, model):
+    def after_the_user_saves(_):
+        time.sleep(0.1)
+        world.write("b.txt", "mine\n")
+        return say("done")
+
+    model.on("edit", shell("echo 4 >> a.txt"), after_the_user_saves)
+    run = world.json("run", "edit", "--check", "echo 1 > by-check")["runId"]
+    error = world.json("undo", run)["error"]
+    assert error["message"].endswith("someone else seems to have changed b.txt.") and "4" in world.read("a.txt")
+    assert names(world.json(*shlex.split(error["fix"].partition("ask-codex ")[2]))) == ["a.txt", "by-check"]
+    assert (world.read("a.txt"), world.read("b.txt")) == ("one\ntwo\nthree\n", "mine\n")
+    assert names(world.json("undo", run, "b.txt")) == ["b.txt"] and world.read("b.txt") == "bee\n"
 
 
 def test_a_file_past_the_limits_is_listed_as_such_and_holds_undo_back(world):

@@ -40,6 +40,7 @@ class Observer:
         self._last: Sighting | None = None
         self._litter: dict[str, int] = {}
         self._check_ended_ns = 0
+        self._by_checks: set[str] = set()
         self._snapshots: list[Snapshot] = []
         self._earlier_work: list[Change] | None = None
         self._head: head.Head | None = None
@@ -115,6 +116,7 @@ class Observer:
         if self._check_ended_ns and self._last:
             new = dict.fromkeys(seen.litter_since(self._last), self._check_ended_ns)
             self._litter |= new
+            self._by_checks.update(change.path for change in between(self._last.changes, seen.changes))
             seen = seen.without(new)
             if self._kept and new:
                 self._kept.note_litter(new)
@@ -150,7 +152,7 @@ class Observer:
         try:
             with self._comparing, self._contents.in_use():
                 seen, strayed = self._without_users_own(self._see(), turn)
-                self._keep_for_undo(seen.in_place, doubt or strayed)
+                self._keep_for_undo(seen.in_place, turn, doubt or strayed)
                 found = replace(self._listed(seen), touched=self._touched(seen, check) if check else ())
             with suppress(OSError):
                 os.replace(self._scratch / FILES["diff"], self._run.folder / FILES["diff"])
@@ -184,7 +186,7 @@ class Observer:
             return seen, None
         origin = self._kept.worktree.origin
         inside = {change.path: change for change in seen.in_place if paths.inside(change.path, origin)}
-        strays = [path for path, one in inside.items() if is_by_codex(_timed(diff.entry_for(one, origin), path), turn)]
+        strays = [path for path, change in inside.items() if self._is_by_codex(change, turn)]
         if strays:
             names = some([encodable(os.path.relpath(path, origin)) for path in strays])
             self._warnings.append(f"Files changed in the real workspace while Codex had full access to it: {names}.")
@@ -192,11 +194,16 @@ class Observer:
         is_sure = all(path in turn.patched for path in strays)
         return replace(seen, in_place=kept), None if is_sure else "others work in the real workspace meanwhile"
 
-    def _keep_for_undo(self, changes: list[Change], doubt: str | None) -> None:
+    def _is_by_codex(self, change: Change, turn: TurnOutcome) -> bool:
+        return is_by_codex(_timed(diff.entry_for(change, self._cwd), change.path), turn)
+
+    def _keep_for_undo(self, changes: list[Change], turn: TurnOutcome, doubt: str | None) -> None:
+        foreign = [one.path for one in changes if one.path not in self._by_checks and not self._is_by_codex(one, turn)]
         try:
             if changes:
                 self._contents.hold(version for change in changes for version in (change.before, change.after))
-                Trail(self._run.folder, [found.root for found in self._snapshots], changes, doubt=doubt).save()
+                roots = [found.root for found in self._snapshots]
+                Trail(self._run.folder, roots, changes, doubt=doubt, foreign=foreign).save()
         except OSError as error:
             self._warnings.append(f"This run cannot be undone, since its changes cannot be stored: {error.strerror}.")
 

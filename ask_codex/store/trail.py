@@ -17,13 +17,14 @@ class Trail:
     changes: list[Change] = field(default_factory=list)
     undone: list[str] = field(default_factory=list)
     doubt: str | None = None  # why the changes may not be the run's alone
+    foreign: list[str] = field(default_factory=list)  # the changed paths that nothing in the run accounts for
 
     @property
     def file(self) -> Path:
         return self.folder / _FILE
 
     def as_json(self) -> dict[str, Any]:
-        return {"roots": self.roots, "changes": self.changes, "undone": self.undone, "doubt": self.doubt}
+        return {name: value for name, value in vars(self).items() if name != "folder"}
 
     def save(self) -> None:
         disk.write_json(self.file, self.as_json())
@@ -32,5 +33,4 @@ class Trail:
 def load(folder: Path) -> Trail | None:
     if (stored := disk.read_json(folder / _FILE)) is None:
         return None
-    changes = [Change.from_json(row) for row in stored["changes"]]
-    return Trail(folder, stored["roots"], changes, stored["undone"], stored["doubt"])
+    return Trail(folder, **stored | {"changes": [Change.from_json(row) for row in stored["changes"]]})

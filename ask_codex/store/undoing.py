@@ -4,8 +4,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from ask_codex.model.errors import Call, Problem
-from ask_codex.model.result import Result
-from ask_codex.model.text import counted
+from ask_codex.model.result import MAX_LISTED_FILES, Result
+from ask_codex.model.text import counted, encodable
 from ask_codex.store.settling import Settling
 from ask_codex.store.trail import Trail
 from ask_codex.workspace.contents import Change, Contents
@@ -25,11 +25,8 @@ class Undo(Settling):
         }
         chosen = [change for changes in undoing.values() for change in changes]
         self._check(chosen, known)
-        doubt = next((one.doubt for one in trails if one.doubt and undoing[one.folder]), None)
-        if doubt and not self._wanted:
-            names = self._names([change.path for change in chosen], 100)
-            message = f"These changes may not be the run's alone, since {doubt}: {names}."
-            raise Problem("input", message, "Pass those to undo as `paths`.")
+        if not self._wanted:
+            self._refuse_if_in_doubt([one for one in trails if undoing[one.folder]], [change.path for change in chosen])
         lost = [change for change in chosen if change.before and not change.before.content]
         if blocking := [change.path for change in lost if not change.ignored]:
             message = f"Nothing was undone, because these files cannot be restored: {self._names(blocking)}."
@@ -56,6 +53,19 @@ class Undo(Settling):
             pending.commit(states)
         self._result = self._result.but(undone=True)
         return self._done(made, f"Undid the changes to {counted(len(made), 'file')}.")
+
+    def _refuse_if_in_doubt(self, trails: list[Trail], changed: list[str]) -> None:
+        fix = "Pass those to undo as `paths`."
+        if doubt := next((one.doubt for one in trails if one.doubt), None):
+            names = self._names(changed, MAX_LISTED_FILES)
+            raise Problem("input", f"These changes may not be the run's alone, since {doubt}: {names}.", fix)
+        if foreign := {path for one in trails for path in one.foreign}.intersection(changed):
+            own = [encodable(path) for path in changed if path not in foreign]
+            message = f"Nothing was undone, since someone else seems to have changed {self._names(sorted(foreign))}."
+            if not own or len(own) > MAX_LISTED_FILES:
+                raise Problem("input", message, fix)
+            call = Call("CodexRun", {"runId": self._run.id, "action": "undo", "paths": own})
+            raise Problem("input", message, "To undo only the other files:", call)
 
     def _completed(self, change: Change, contents: Contents) -> Change:
         """A file that was too large to copy is kept now, if it still has its size, so that undoing loses nothing."""
