@@ -196,12 +196,14 @@ def test_a_refused_turn_is_blocked_and_its_check_is_not_run(world, model):
     [
         ("echo pass > tests/test_a.py; rm src/b.test.js", ["src/b.test.js", "tests/test_a.py"]),
         ("echo x > tests/test_new.py; echo x >> src/latest.py; sed -i.b s/1.0/1.1/ pyproject.toml", None),
+        ("sed -i.b s/false/true/ src/lib.rs; echo '// x' >> src/main.rs", ["src/lib.rs"]),
         ("echo x > conftest.py; echo true > check.sh", ["check.sh", "conftest.py"]),
         ("printf '[tool.pytest.ini_options]\\naddopts = \"-k no\"' >> pyproject.toml", ["pyproject.toml"]),
     ],
 )
 def test_a_pass_after_tests_were_changed_carries_a_warning(world, model, edit, touched):
     files = dict.fromkeys(("tests/test_a.py", "src/b.test.js", "src/latest.py", "check.sh"), ":\n")
+    files |= dict.fromkeys(("src/lib.rs", "src/main.rs"), "#[test]\nfn a() {\n    assert!(false);\n}\n")
     world.commit(files | {"pyproject.toml": '[project]\nversion = "1.0"\n'})
     model.on("mend", shell(edit))
     result = world.json("run", "mend", "--check", "sh check.sh")

@@ -4,11 +4,12 @@ import json
 import re
 import tomllib
 from collections.abc import Callable, Container
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ask_codex.model.loose import table
-from ask_codex.workspace import files
+from ask_codex.workspace import files, inline_tests
 from ask_codex.workspace.contents import Change, Contents, Version
 
 _TEST = re.compile(
@@ -73,7 +74,13 @@ def weakens(change: Change, name: str, contents: Contents, named_by_check: Conta
             return bool(part(_text(change.before, contents)) != part(_text(change.after, contents)))
         except (OSError, ValueError, RecursionError):
             return True
-    return bool(_TEST.search(name) or (change.path in named_by_check and _CHECKING_NAME.search(name)))
+    if _TEST.search(name) or (change.path in named_by_check and _CHECKING_NAME.search(name)):
+        return True
+    # A source file may gain tests, but each one that it had must stay as it was.
+    with suppress(OSError, ValueError):
+        if inline_tests.may_be_in(base) and (had := inline_tests.found_in(base, _text(change.before, contents))):
+            return change.after is None or not had <= inline_tests.found_in(base, _text(change.after, contents))
+    return False
 
 
 def _text(version: Version | None, contents: Contents) -> str:
