@@ -154,6 +154,15 @@ def test_each_command_in_it_is_held_against_the_exec_rules(world, model, check):
     assert world.json("run", "mend", "--check", "echo git push")["check"]["exitCode"] == 0
 
 
+@pytest.mark.linux
+def test_and_against_an_administrators(world, model):
+    rule = '{pattern = [{token = "git"}, {any_of = ["push", "tag"]}], decision = "forbidden", justification = "Nö"}'
+    world.administer(requirements=f"[rules]\nprefix_rules = [{rule}]")
+    result = world.json("run", "mend", "--check", "true && git tag v1")
+    assert result["error"]["message"].endswith("an exec rule forbids git tag v1 (Nö).") and not model.requests
+    assert world.json("run", "mend", "--check", "git status")["check"]["exitCode"] == 0
+
+
 def test_a_projects_default_needs_trust_and_gets_no_more_than_its_own_folder(world, model, port):
     world.commit({".ask-codex.json": json.dumps({"defaultCheck": probes(world, port)})})
     world.configure(defaultCheck="echo mine")

@@ -58,8 +58,7 @@ def _obstacle(command: str, spec: TurnSpec, worktree: WorktreeRef | None) -> Pro
     if worktree and _names(command, Path(worktree.origin)):
         message = f"The check names {worktree.origin}, so it would test the real workspace and not the worktree."
         return Problem("input", message, "Use relative paths in `check`; it runs in the run's own folder.")
-    files = spec.settings.exec_rules()
-    if exec_rules.kinds(files)[1] and (reason := exec_rules.objection(spec.binary, files, command)):
+    if reason := exec_rules.objection(spec.binary, spec.settings.exec_rules(), command):
         return Problem("sandbox", f"The check is not allowed: {reason}.", "Pass another `check`, or change the rule.")
     return None
 
