@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 
 import pytest
@@ -162,12 +163,21 @@ def test_a_read_only_run_calls_no_tool_that_may_write_unless_the_user_approved_i
         assert sorted(os.listdir(world.outside)) == (["look"] if status == "refused" else ["look", "write"])
 
 
-def test_nor_a_plugins_tool(world, model):
+@pytest.mark.parametrize("turned_on_by", ["the config", "the account", "nobody"])
+def test_nor_a_plugins_tool(world, model, turned_on_by):
     arguments = [str(world.tool_server), str(world.outside)]
     world.install_plugin({".mcp.json": json.dumps({"mcpServers": {"own": {"command": "python3", "args": arguments}}})})
+    if turned_on_by != "the config":
+        config = world.codex_home / "config.toml"
+        config.write_text(re.sub(r'\[plugins\."guard@team"\]\nenabled = true', "", config.read_text()))
+        assert "guard@team" not in config.read_text()
+    if turned_on_by == "the account":
+        # There is no account here. Its choice overrules the config's, as this last flag does.
+        world.wrap_codex('[ "$1" = exec ] && set -- "$@" -c plugins.guard@team.enabled=true\nexec $CODEX "$@"')
     model.on("go", shell("sleep 2"), code("await tools.mcp__own__look({}); await tools.mcp__own__write({})"))
-    assert world.json("run", "go", "--sandbox", "read-only")["toolCalls"][0]["status"] == "refused"
-    assert os.listdir(world.outside) == ["look"]
+    calls = world.json("run", "go", "--sandbox", "read-only").get("toolCalls", [])
+    expected = ([], []) if turned_on_by == "nobody" else (["refused"], ["look"])
+    assert ([call["status"] for call in calls], os.listdir(world.outside)) == expected
 
 
 def test_a_filter_that_a_run_planted_is_not_run_by_codexs_own_git(world, model):

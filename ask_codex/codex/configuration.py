@@ -15,6 +15,7 @@ class McpServer(Frozen):
     command: str | None = None  # of one that Codex starts on this machine
     is_ours: bool = False  # it starts ask-codex
     seconds: float | None = None
+    is_accounts: bool = False  # its plugin is in no config, so only the account can have turned it on
     is_approved: bool = False  # the user has said how all its tools are to be treated
     unapproved_tools: list[str] = []  # those with a setting of their own that is not the user's approval
 
@@ -58,7 +59,6 @@ class CodexSettings(Frozen):
     servers: list[McpServer] = []
     roles: dict[str, str] = {}  # those that a config declares, with their files
     declares_hooks: bool = False
-    plugins: list[str] = []
     homes: list[str] = []  # the folders whose config is loaded, the weakest first
     untrusted_homes: list[str] = []  # a project's own, which would take effect were it trusted
     is_trusted: bool = False

@@ -1,15 +1,14 @@
 """Which of the user's hooks Codex would skip without a word."""
 
-import glob
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ask_codex.codex import extra_args, rpc
+from ask_codex.codex import extra_args, plugins, rpc
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.command import pin_hooks
 from ask_codex.codex.configuration import CodexSettings
-from ask_codex.codex.home import codex_home, read_toml
+from ask_codex.codex.home import read_toml
 from ask_codex.model.base import Model
 from ask_codex.model.errors import Problem
 from ask_codex.model.loose import listed, table
@@ -44,20 +43,13 @@ def _pins_for_here(settings: CodexSettings, pins: Mapping[str, str]) -> list[str
     return [key for key in pins if not key.startswith("/") or any(paths.inside(key, home) for home in settings.homes)]
 
 
-def _plugin_has_hooks(name: str) -> bool:
-    plugin, _, marketplace = name.partition("@")
-    versions = glob.escape(f"{codex_home()}/plugins/cache/{marketplace}/{plugin}") + "/*"
-    manifests = (*glob.glob(f"{versions}/.*-plugin/plugin.json"), *glob.glob(f"{versions}/plugin.json"))
-    return bool(glob.glob(f"{versions}/hooks*")) or any(b'"hooks"' in Path(file).read_bytes() for file in manifests)
-
-
 def may_exist(settings: CodexSettings, pins: Mapping[str, str]) -> bool:
     """A look at the files alone, so that a run with no hooks asks Codex nothing."""
     return (
         settings.declares_hooks
         or any(os.path.exists(f"{home}/hooks.json") for home in settings.homes)
         or any(map(_has_hooks, settings.untrusted_homes))
-        or any(map(_plugin_has_hooks, settings.plugins))
+        or any(plugins.has_hooks(version) for versions in plugins.cached().values() for version in versions)
         or bool(_pins_for_here(settings, pins))
     )
 

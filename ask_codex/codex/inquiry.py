@@ -3,13 +3,12 @@
 The answers hold secrets, such as a server's environment. Only what `CodexSettings` has a field for leaves this file.
 """
 
-import glob
 import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ask_codex.codex import extra_args, profiles, requirements, rpc, servers
+from ask_codex.codex import extra_args, plugins, profiles, requirements, rpc, servers
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.catalog import Catalog, Offer
 from ask_codex.codex.configuration import CodexSettings, Pinned, Provider
@@ -64,9 +63,10 @@ def _stamps(binary: Binary, cwd: Path, extra: ExtraArgs, known: CodexSettings | 
     files += [*map(os.path.expanduser, _MDM_FILES), f"{home}/{extra.profile}.config.toml"]
     files += [f"{folder}/.codex/{name}" for folder in (cwd, *cwd.parents) for name in _PROJECT_FILES]
     remote = " ".join(stamp_of(home / name) for name in sorted(disk.names_in(home)) if name.startswith("cloud"))
-    plugins = glob.glob(f"{glob.escape(str(home))}/plugins/cache/*/*/*/.mcp.json")
-    stamps = [*map(stamp_of, files), remote, " ".join(map(stamp_of, sorted(plugins))), str(project.main_checkout(cwd))]
-    return [*stamps, str(project.repository_root(cwd)), *map(stamp_of, known.more_files if known else ())]
+    versions = sorted(version for found in plugins.cached().values() for version in found)
+    installed = " ".join(stamp_of(f"{version}/{name}") for version in versions for name in (".", ".mcp.json"))
+    roots = (str(project.main_checkout(cwd)), str(project.repository_root(cwd)))
+    return [*map(stamp_of, files), remote, installed, *roots, *map(stamp_of, known.more_files if known else ())]
 
 
 def _ask(binary: Binary, cwd: Path, extra: ExtraArgs) -> CodexSettings:
@@ -101,7 +101,6 @@ def _ask(binary: Binary, cwd: Path, extra: ExtraArgs) -> CodexSettings:
         servers=found,
         roles={name: file for name, role in table(config, "agents").items() if (file := text_at(role, "config_file"))},
         declares_hooks=bool(required.get("hooks")) or any(_declares_hooks(layer) for layer in effective.loaded),
-        plugins=list(table(config, "plugins")),
         homes=[layer.home for layer in effective.loaded if layer.home],
         untrusted_homes=[layer.home for layer in effective.layers if not layer.is_enabled and _has_files(layer.home)],
         set_variables=[name for name in table(config, "shell_environment_policy", "set") if name.isidentifier()],

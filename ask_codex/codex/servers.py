@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from ask_codex.codex import plugins
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.configuration import McpServer
 from ask_codex.codex.entries import starts_us
@@ -22,11 +23,17 @@ def of(binary: Binary, cwd: Path, extra: ExtraArgs, own: Json, effective: Json) 
     configured = list(table(effective, "mcp_servers"))
     places = [["mcp_servers", name] for name in configured]
     places += [["apps", name] for name in dict.fromkeys(["_default", *table(effective, "apps")])]
-    if plugins := table(effective, "plugins"):
-        # Codex does not say which plugin brings which server, and ignores a setting for one that a plugin lacks.
-        brought = [name for name in _all_names(binary, cwd, extra) if name not in configured]
-        places += [["plugins", plugin, "mcp_servers", name] for plugin in plugins for name in brought]
-    return [_server(place, table(own, *place), table(effective, *place), own) for place in places]
+    named = table(effective, "plugins")
+    # Codex does not say which plugin brings which server, and ignores a setting for one that a plugin lacks.
+    listed_names = [name for name in _all_names(binary, cwd, extra) if name not in configured] if named else []
+    brought = {plugin: list(listed_names) for plugin in named}
+    for plugin, versions in plugins.cached().items():
+        brought.setdefault(plugin, []).extend(name for version in versions for name in plugins.server_names(version))
+    places += [
+        ["plugins", plugin, "mcp_servers", name] for plugin in brought for name in dict.fromkeys(brought[plugin])
+    ]
+    found = (_server(place, table(own, *place), table(effective, *place), own) for place in places)
+    return [server.but(is_accounts=server.place[0] == "plugins" and server.place[1] not in named) for server in found]
 
 
 def _all_names(binary: Binary, cwd: Path, extra: ExtraArgs) -> list[str]:
@@ -71,6 +78,9 @@ def restrictions(servers: list[McpServer], *, read_only: bool) -> Json:
             # The command is repeated because Codex rejects an entry without one, should it not load that file.
             parts.append(nested(server.place, {"enabled": False, "command": server.command}))
         elif read_only:
+            if server.is_accounts:
+                # A table for a plugin would turn it on. The account's own choice replaces this one.
+                parts.append(nested(server.place[:2], {"enabled": False}))
             parts += [] if server.is_approved else [nested(server.place, {_DEFAULT_MODE: "writes"})]
             parts += [
                 nested([*server.place, "tools", tool], {"approval_mode": "writes"}) for tool in server.unapproved_tools
