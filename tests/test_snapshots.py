@@ -10,7 +10,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ask_codex.workspace import snapshot
+from ask_codex.workspace import taking
 from ask_codex.workspace.contents import Contents
 from ask_codex.workspace.merge import merge
 from ask_codex.workspace.transaction import recover, transaction
@@ -43,7 +43,7 @@ class Folder:
             (root / name).mkdir()
 
     def changes_by(self, edits):
-        before = snapshot.take(
+        before = taking.take(
             self.tree, self.root / f"before-{os.urandom(4).hex()}", self.root / "memory", self.contents, []
         )
         edit(self.tree, edits)

@@ -20,7 +20,7 @@ from ask_codex.store.kept import Kept
 from ask_codex.store.records import FILES, Run
 from ask_codex.store.trail import Trail
 from ask_codex.system import disk, paths, project
-from ask_codex.workspace import diff, files, head, snapshot
+from ask_codex.workspace import diff, files, head, snapshot, taking
 from ask_codex.workspace.contents import Change, Contents
 from ask_codex.workspace.snapshot import MAX_SCANNED_FILES, Snapshot
 
@@ -75,7 +75,7 @@ class Observer:
                     if not any(found.covers(str(folder / "x")) for found in self._snapshots):
                         home = self._run.before / str(number)
                         self._snapshots.append(
-                            snapshot.take(folder, home, self._run.store.memories, self._contents, denied)
+                            taking.take(folder, home, self._run.store.memories, self._contents, denied)
                         )
                 if self._kept:
                     self._earlier_work = [] if is_new_worktree else self._kept.work().changes

@@ -10,7 +10,7 @@ from ask_codex.model.errors import Problem
 from ask_codex.store.kept import Kept
 from ask_codex.store.records import Run, Store, created_at, is_run_id
 from ask_codex.system.disk import locked, names_in, private_folder, read_json
-from ask_codex.workspace import snapshot
+from ask_codex.workspace import snapshot, taking
 from ask_codex.workspace.contents import drop_unheld
 from ask_codex.workspace.files import delete
 from ask_codex.workspace.worktree import TRASH
@@ -90,7 +90,7 @@ def _drop_snapshots(store: Store, cutoff: float) -> None:
         for name in names_in(store.memories):
             if _modified(store.memories / name) < cutoff:
                 delete(store.memories / name)
-            wanted.update(snapshot.remembered_contents(store.memories / name))
+            wanted.update(taking.remembered_contents(store.memories / name))
         for run_id in names_in(store.watching):
             homes = (Run(store, run_id).before / name for name in names_in(Run(store, run_id).before))
             wanted.update(one for found in map(snapshot.load, homes) if found for one in found.contents_needed())

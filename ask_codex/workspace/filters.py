@@ -23,7 +23,6 @@ _WELL_KNOWN = re.compile(
     r"git-lfs (clean -- %f|smudge( --skip)? -- %f|filter-process( --skip)?)"
     r'|"?git-crypt"? (clean|smudge)( --key-name=\w+)?'
 )
-_MAX_NESTING = 8
 
 
 def guard(cwd: Path, *, submodules_too: bool) -> dict[str, str]:
@@ -70,7 +69,7 @@ def _may_name_a_program(folder: Path) -> bool:
 
 def _submodules(root: Path, depth: int = 0) -> Iterator[Path]:
     """By the index, since git enters a submodule whether or not .gitmodules lists it."""
-    if depth >= _MAX_NESTING or not os.path.lexists(root / ".git") or not git.is_installed():
+    if depth >= git.MAX_NESTING or not os.path.lexists(root / ".git") or not git.is_installed():
         return
     for name in re.findall(rb"(?:^|\0)160000 [^\t]*\t([^\0]*)", git.as_found_from(root, "ls-files", "-sz").out):
         yield (folder := root / os.fsdecode(name))

@@ -21,6 +21,7 @@ from ask_codex.system import paths, project
 from ask_codex.system.helper import Helper, Output, on_path
 
 SECONDS = 300
+MAX_NESTING = 8  # of repositories and submodules within each other
 _HARMLESS = (
     r"^(core\.(filemode|autocrlf|eol|ignorecase|symlinks|precomposeunicode|excludesfile|attributesfile)"
     r"|extensions\.objectformat)$"

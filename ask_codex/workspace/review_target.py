@@ -10,7 +10,6 @@ from ask_codex.system import disk, paths, project
 from ask_codex.workspace import git
 
 MAX_QUOTED_CHARS = 200_000
-_MAX_NESTING = 8
 
 
 def instructions(cwd: Path, base: str | None, commit: str | None) -> str | None:
@@ -59,7 +58,7 @@ def _changed(root: Path, commit: str | None, depth: int = 0) -> list[Path]:
             or (commit and shadow.attempt("diff", *quietly).code)
             or (commit and shadow.attempt("diff", "--cached", *quietly).code)
         )
-        has_modules = depth < _MAX_NESTING and os.path.exists(root / ".gitmodules")
+        has_modules = depth < git.MAX_NESTING and os.path.exists(root / ".gitmodules")
         modules = [root / name for name in shadow.special_entries()[0]] if has_modules else []
     checked_out = [one for one in modules if paths.real(one) == one and project.repository_root(one) == one]
     inner = [found for one in checked_out for found in _changed(one, git.commit_id(one, "HEAD"), depth + 1)]

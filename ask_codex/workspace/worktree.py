@@ -27,7 +27,6 @@ TRASH = "trash-"
 INCLUDE = ".worktreeinclude"
 _INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md")
 _INSTRUCTION_FOLDERS = (".codex", ".agents")
-_MAX_NESTING = 8
 
 
 @dataclass(frozen=True)
@@ -172,7 +171,7 @@ def _visible_files(shadow: git.Shadow, scratch: Path, depth: int = 0) -> tuple[l
     nested = {name[:-1] for name in look.untracked if name.endswith("/")} | set(shadow.special_entries()[0])
     for name in filter(Tree(shadow.tree).is_plain_folder, sorted(nested)):
         folder = Path(shadow.tree, name)
-        if project.repository_root(folder) == folder and depth < _MAX_NESTING:
+        if project.repository_root(folder) == folder and depth < git.MAX_NESTING:
             with tempfile.TemporaryDirectory(dir=scratch) as private:
                 inner = _visible_files(
                     git.Shadow.make(folder, Path(private), folder).borrow_index(folder), scratch, depth + 1
