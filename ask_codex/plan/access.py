@@ -15,7 +15,7 @@ from ask_codex.model.errors import Problem
 from ask_codex.model.sandbox import SANDBOXES, Sandbox, wider
 from ask_codex.model.text import some
 from ask_codex.plan.protected import Protected
-from ask_codex.store.records import Record
+from ask_codex.store.formats import Record
 from ask_codex.system import paths
 
 T = TypeVar("T")

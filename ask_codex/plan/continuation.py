@@ -10,7 +10,7 @@ from ask_codex.model.errors import Problem
 from ask_codex.model.result import Usage
 from ask_codex.model.sandbox import Sandbox
 from ask_codex.store import records
-from ask_codex.store.records import SessionNote, WorktreeRef
+from ask_codex.store.formats import SessionNote, WorktreeRef
 from ask_codex.system import paths
 
 

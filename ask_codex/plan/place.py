@@ -8,7 +8,8 @@ from ask_codex.model.arguments import Ask
 from ask_codex.model.errors import Call, Problem
 from ask_codex.plan.continuation import Continued
 from ask_codex.store import kept
-from ask_codex.store.records import Run, Store, WorktreeRef
+from ask_codex.store.formats import WorktreeRef
+from ask_codex.store.records import Run, Store
 from ask_codex.system import paths, project
 
 

@@ -14,7 +14,7 @@ from ask_codex.plan.access import Bounds, moved
 from ask_codex.plan.continuation import Continued
 from ask_codex.plan.proof import Proof
 from ask_codex.store import kept
-from ask_codex.store.records import WorktreeRef
+from ask_codex.store.formats import WorktreeRef
 
 if TYPE_CHECKING:
     from ask_codex.codex.schema import OutputSchema

@@ -10,7 +10,7 @@ from ask_codex.model.arguments import Ask
 from ask_codex.model.errors import Problem
 from ask_codex.plan import config
 from ask_codex.plan.config import Config
-from ask_codex.store.records import SessionNote, WorktreeRef
+from ask_codex.store.formats import SessionNote, WorktreeRef
 
 DEFAULT_RETRIES = 2
 OFF = "off"

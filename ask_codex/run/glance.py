@@ -14,8 +14,9 @@ from ask_codex.run import evidence
 from ask_codex.run.evidence import Changes
 from ask_codex.run.observer import Observer
 from ask_codex.store import queue
+from ask_codex.store.formats import Record
 from ask_codex.store.kept import Kept
-from ask_codex.store.records import FILES, PROGRESS, Record, Run
+from ask_codex.store.records import FILES, PROGRESS, Run
 from ask_codex.system import disk, platform
 
 _TAIL_BYTES = 4096

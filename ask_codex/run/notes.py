@@ -5,7 +5,7 @@ from ask_codex.model.result import Result, total
 from ask_codex.plan.plan import Plan
 from ask_codex.run.conclude import tokens, touched
 from ask_codex.run.evidence import Changes
-from ask_codex.store.records import SessionNote
+from ask_codex.store.formats import SessionNote
 
 
 def at_start(plan: Plan) -> SessionNote:

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 import anyio
 
 from ask_codex.model.result import Result
+from ask_codex.store.formats import Live, Record, SessionNote
 from ask_codex.store.queue import Ticket
-from ask_codex.store.records import FILES, PROGRESS, Live, Record, SessionNote
+from ask_codex.store.records import FILES, PROGRESS
 from ask_codex.system import disk
 from ask_codex.system.halt import Halt
 

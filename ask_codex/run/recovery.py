@@ -13,8 +13,10 @@ from ask_codex.run import evidence
 from ask_codex.run.evidence import Changes
 from ask_codex.run.leaving import leave
 from ask_codex.run.observer import Observer
+from ask_codex.store.formats import Record
 from ask_codex.store.kept import Kept
-from ask_codex.store.records import FILES, Record, Run, created_at
+from ask_codex.store.records import FILES, Run
+from ask_codex.store.run_ids import created_at
 from ask_codex.system import disk, platform
 
 _WATCHDOG_SECONDS = 2

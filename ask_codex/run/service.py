@@ -24,8 +24,10 @@ from ask_codex.run.runner import Runner
 from ask_codex.run.stopping import cancelled
 from ask_codex.run.waiting import Handle
 from ask_codex.store import listing, pruning, queue, records
+from ask_codex.store.formats import FORMAT, Live, Record
 from ask_codex.store.queue import Ticket
-from ask_codex.store.records import FORMAT, Live, Record, Run, Store
+from ask_codex.store.records import Run, Store
+from ask_codex.store.run_ids import new_run_id
 from ask_codex.system import helper, paths, project
 from ask_codex.workspace import transaction
 
@@ -186,7 +188,7 @@ def _admit(job: Job, detach: bool) -> tuple[Plan, Ticket, int, Record]:
 
 
 def _enter(job: Job, target: Store, fault: str | None) -> tuple[Plan, Ticket, int, Record]:
-    run_id = records.new_run_id()
+    run_id = new_run_id()
     plan = planner.plan(job, Run(target, run_id))
     if fault and plan.worktree:
         raise Problem("store", f"{fault} A worktree needs the store.", "Set XDG_STATE_HOME to a writable folder.")

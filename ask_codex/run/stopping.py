@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from ask_codex.model.errors import Call, Problem
-from ask_codex.store.records import Run, is_run_id
+from ask_codex.store.records import Run
+from ask_codex.store.run_ids import is_run_id
 from ask_codex.system import disk, suspension
 
 _MARK = "cancel"  # it holds the id of the run that interrupts, if one does

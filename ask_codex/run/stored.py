@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ask_codex.model.base import Json
 from ask_codex.model.result import Part, Result
-from ask_codex.store.records import FILES, Record, Run, stores
+from ask_codex.store.formats import Record
+from ask_codex.store.records import FILES, Run, stores
 from ask_codex.system.disk import names_in, read_json
 
 

@@ -11,7 +11,8 @@ from ask_codex.model.caller import Progress
 from ask_codex.model.result import Result
 from ask_codex.run import stored
 from ask_codex.run.recorder import COPYING, Recorder
-from ask_codex.store.records import PROGRESS, Run, created_at
+from ask_codex.store.records import PROGRESS, Run
+from ask_codex.store.run_ids import created_at
 
 HEARTBEAT_SECONDS = 10
 _START_SECONDS = 10  # how long a handle waits for its session id; less than the margin to a client's limit

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ask_codex.store import queue, trail
+from ask_codex.store.formats import WorktreeRef
 from ask_codex.store.queue import Ticket
-from ask_codex.store.records import FILES, Run, Store, WorktreeRef
+from ask_codex.store.records import FILES, Run, Store
 from ask_codex.system import disk, paths
 from ask_codex.system.identity import is_denied
 from ask_codex.workspace import dependencies, diff, files, git, head, litter

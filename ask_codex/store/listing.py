@@ -7,7 +7,9 @@ from pathlib import Path
 from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
 from ask_codex.model.text import timestamp
-from ask_codex.store.records import Record, Run, created_at, is_run_id, stores
+from ask_codex.store.formats import Record
+from ask_codex.store.records import Run, stores
+from ask_codex.store.run_ids import created_at, is_run_id
 from ask_codex.system import project
 from ask_codex.system.disk import names_in
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ask_codex.model.errors import Problem
 from ask_codex.store.kept import Kept
-from ask_codex.store.records import Run, Store, created_at, is_run_id
+from ask_codex.store.records import Run, Store
+from ask_codex.store.run_ids import created_at, is_run_id
 from ask_codex.system.disk import locked, names_in, private_folder, read_json
 from ask_codex.workspace import snapshot, taking
 from ask_codex.workspace.contents import drop_unheld

@@ -9,93 +9,21 @@ import hashlib
 import os
 import re
 import shutil
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from pydantic import ValidationError
 
-from ask_codex.model.base import Frozen
 from ask_codex.model.errors import Call, Problem
-from ask_codex.model.result import Result, Usage
-from ask_codex.model.sandbox import Sandbox
 from ask_codex.model.text import one_line
+from ask_codex.store.formats import FORMAT, Record, SessionNote, WorktreeRef
+from ask_codex.store.run_ids import is_run_id
 from ask_codex.system import disk, paths
 from ask_codex.system.disk import names_in
 
-FORMAT = 2
-_DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
-_RUN_ID = re.compile(r"[0-9a-z]{13}")
 PROGRESS = "progress.txt"
 FILES = {"answer": "answer.txt", "diff": "diff.patch", "check": "check.txt", "log": "log.jsonl"}
-
-
-class WorktreeRef(Frozen):
-    home: str
-    origin: str
-    subfolder: str = "."
-
-
-class Live(Frozen):
-    """What only a running run's owner knows."""
-
-    owner: int | None = None  # its process id
-    queued_behind: str | None = None
-    began_at: float | None = None
-    message: str = ""  # the last thing that Codex said
-    patched: list[str] = []
-
-
-class Record(Frozen):
-    format: int
-    title: str
-    workspace: str
-    worktree: WorktreeRef | None = None
-    writes: list[str] | None = None  # the folders that it may write to, as they lie in the real workspace
-    live: Live = Live()
-    result: Result  # without its answer, which has a file of its own
-
-
-class SessionNote(Frozen):
-    """What our last run in a session used, as far as Codex's rollout does not tell."""
-
-    format: Literal[1]
-    cwd: str
-    sandbox: Sandbox
-    model: str | None = None
-    effort: str | None = None
-    follows_config: bool = False
-    network: bool = False
-    folders: list[str] = []
-    worktree: WorktreeRef | None = None
-    check: str | None = None  # as a call gave it; a default is looked up anew
-    max_tokens: int | None = None  # likewise
-    is_unproven: bool = False  # its work has yet to pass its check
-    touched: list[str] = []  # the tests that it has edited since it last passed
-    briefing: str = ""  # what Codex was last told of its folder and its check
-    rollout_name: str = ""
-    rollout_bytes: int = 0  # a turn that starts past this is someone else's
-    usage: Usage | None = None
-    uncounted: Usage | None = None  # reviewers' and sub-agents' tokens, which Codex leaves out of its session's total
-
-
-def _base36(number: int, width: int) -> str:
-    return "".join(_DIGITS[number // 36**place % 36] for place in reversed(range(width)))
-
-
-def new_run_id() -> str:
-    """Nine digits of time in milliseconds, so that ids sort by age, and four of chance."""
-    return _base36(time.time_ns() // 10**6, 9) + _base36(int.from_bytes(os.urandom(4)), 4)
-
-
-def created_at(run_id: str) -> float:
-    return int(run_id[:9], 36) / 1000
-
-
-def is_run_id(name: str) -> bool:
-    return bool(_RUN_ID.fullmatch(name))
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from ask_codex.model.errors import Call, Problem, resolving
 from ask_codex.model.result import Result
 from ask_codex.model.text import encodable, some
 from ask_codex.store import queue, trail
+from ask_codex.store.formats import Record
 from ask_codex.store.kept import Kept
-from ask_codex.store.records import Record, Run
+from ask_codex.store.records import Run
 from ask_codex.store.trail import Trail
 from ask_codex.system import disk, paths
 from ask_codex.workspace import diff

@@ -8,7 +8,8 @@ from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
 from ask_codex.model.result import Usage, total
 from ask_codex.model.text import timestamp
-from ask_codex.store.records import Run, Store, created_at, is_run_id
+from ask_codex.store.records import Run, Store
+from ask_codex.store.run_ids import created_at, is_run_id
 from ask_codex.system.disk import names_in
 
 _NONE = Usage(input_tokens=0, cached_input_tokens=0, output_tokens=0, reasoning_output_tokens=0)
