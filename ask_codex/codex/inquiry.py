@@ -5,20 +5,17 @@ The answers hold secrets, such as a server's environment. Only what `CodexSettin
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
-from ask_codex.codex import extra_args, plugins, profiles, requirements, rpc, servers
+from ask_codex.codex import extra_args, layers, plugins, requirements, rpc, servers
 from ask_codex.codex.binary import Binary
 from ask_codex.codex.catalog import Catalog, Offer
 from ask_codex.codex.configuration import CodexSettings, Pinned, Provider
 from ask_codex.codex.extra_args import ExtraArgs
-from ask_codex.codex.home import SYSTEM, codex_home, read_toml
+from ask_codex.codex.home import SYSTEM, codex_home
 from ask_codex.codex.overrides import overrides
 from ask_codex.model.base import Json
-from ask_codex.model.errors import Problem
-from ask_codex.model.loose import listed, merged, table, text_at, without_nulls
-from ask_codex.model.sandbox import SANDBOXES
+from ask_codex.model.loose import listed, merged, table, text_at
 from ask_codex.system import disk, project
 from ask_codex.system.cache import Cache, stamp_of
 
@@ -26,28 +23,8 @@ from ask_codex.system.cache import Cache, stamp_of
 _FRESH_SECONDS = 600
 _PROJECT_FILES = ("config.toml", "hooks.json", "rules")
 _MDM_FILES = ("/Library/Managed Preferences/com.openai.codex.plist", "~/Library/Preferences/com.openai.codex.plist")
-_ABOVE_THE_PROFILE = ("project", "sessionFlags", "legacyManagedConfigTomlFromFile", "legacyManagedConfigTomlFromMdm")
 
 _cache = Cache(CodexSettings, _FRESH_SECONDS)
-
-
-@dataclass(frozen=True)
-class _Layer:
-    kind: str
-    source: str
-    home: str
-    config: Json
-    is_enabled: bool = True
-
-
-@dataclass(frozen=True)
-class _View:
-    config: Json
-    layers: list[_Layer]  # the weakest first
-
-    @property
-    def loaded(self) -> list[_Layer]:
-        return [layer for layer in self.layers if layer.is_enabled]
 
 
 def load(binary: Binary, cwd: Path) -> CodexSettings:
@@ -70,11 +47,11 @@ def _stamps(binary: Binary, cwd: Path, extra: ExtraArgs, known: CodexSettings | 
 
 
 def _ask(binary: Binary, cwd: Path, extra: ExtraArgs) -> CodexSettings:
-    profile = _profile_layer(extra)
+    profile = layers.of_profile(extra)
     catalog = {key: value for key, value in (profile.config if profile else {}).items() if key == "model_catalog_json"}
     with rpc.connect(binary, cwd=cwd, flags=[*overrides(catalog), *extra.config_words, "--disable=plugins"]) as server:
-        effective = _view(server, {"cwd": str(cwd)}, extra, profile)
-        own = _view(server, {}, extra, profile)
+        effective = layers.read(server, {"cwd": str(cwd)}, extra, profile)
+        own = layers.read(server, {}, extra, profile)
         offered = list(server.each("model/list", {"includeHidden": True}))
         required = table(server.ask("configRequirements/read"), "requirements")
         allowed = {
@@ -85,8 +62,8 @@ def _ask(binary: Binary, cwd: Path, extra: ExtraArgs) -> CodexSettings:
     limits = requirements.of(binary, cwd, extra, required, allowed, found)
     managed = merged(*(layer.config for layer in effective.loaded if layer.kind.startswith("legacyManaged")))
     return CodexSettings(
-        own=_selected(own, limits.profiles is not None),
-        effective=_selected(effective, limits.profiles is not None),
+        own=layers.selected_profile(own, limits.profiles is not None),
+        effective=layers.selected_profile(effective, limits.profiles is not None),
         pinned=_pinned(config, managed),
         has_managed_options="sandbox_workspace_write" in managed,
         requirements=limits.but(exist=bool(required) or os.path.exists(f"{SYSTEM}/requirements.toml")),
@@ -108,48 +85,6 @@ def _ask(binary: Binary, cwd: Path, extra: ExtraArgs) -> CodexSettings:
         is_distrusted=_trust_level(own.config, cwd) == "untrusted",
         more_files=_more_files(config, cwd),
     )
-
-
-def _profile_layer(extra: ExtraArgs) -> _Layer | None:
-    """Codex's app-server takes no profile, so this one file is read here."""
-    if not extra.profile:
-        return None
-    file = codex_home() / f"{extra.profile}.config.toml"
-    if not file.exists():
-        message = f"CODEX_EXTRA_ARGS names the profile {extra.profile}, but {file} does not exist."
-        raise Problem("config", message, "Correct the name; Codex would ignore it silently.")
-    return _Layer("profile", str(file), "", read_toml(file))
-
-
-def _view(server: rpc.AppServer, where: Json, extra: ExtraArgs, profile: _Layer | None) -> _View:
-    answer = server.ask("config/read", where | {"includeLayers": True})
-    if not isinstance(answer.get("config"), dict) or not answer.get("layers"):
-        raise Problem("config", "Codex's account of its configuration cannot be read.", "Upgrade ask-codex.")
-    layers = [_layer(entry) for entry in reversed(answer["layers"])]
-    if not profile and not extra.ignores_user_config:
-        return _View(without_nulls(answer["config"]), layers)
-    below = [layer for layer in layers if layer.kind not in _ABOVE_THE_PROFILE]
-    below = [layer for layer in below if layer.kind != "user" or not extra.ignores_user_config]
-    layers = [*below, *filter(None, [profile]), *(layer for layer in layers if layer.kind in _ABOVE_THE_PROFILE)]
-    return _View(merged(*(layer.config for layer in layers if layer.is_enabled)), layers)
-
-
-def _layer(entry: Json) -> _Layer:
-    origin = table(entry, "name")
-    kind, folder, file = (text_at(origin, key) for key in ("type", "dotCodexFolder", "file"))
-    home = folder or (os.path.dirname(file) if kind in ("system", "user") else "")
-    source = file or (f"{folder}/config.toml" if folder else "Codex's managed configuration")
-    return _Layer(kind, source, home, table(entry, "config"), not entry.get("disabledReason"))
-
-
-def _selected(view: _View, is_overruled: bool) -> profiles.Profile:
-    """The strongest layer that names a profile or a mode decides. Where profiles are required, only a mode is kept."""
-    for layer in reversed(view.loaded):
-        if (name := text_at(layer.config, "default_permissions")) and not is_overruled:
-            return profiles.named(table(view.config, "permissions"), name, layer.source)
-        if (mode := layer.config.get("sandbox_mode")) in SANDBOXES:
-            return profiles.of_mode(view.config, mode, layer.source)
-    return profiles.of_mode(view.config, "workspace-write", None)
 
 
 def _pinned(config: Json, managed: Json) -> Pinned | None:
@@ -191,7 +126,7 @@ def _key_variables(config: Json) -> list[str]:
     return [str(name) for name in names if _is_variable(name)]
 
 
-def _declares_hooks(layer: _Layer) -> bool:
+def _declares_hooks(layer: layers.Layer) -> bool:
     return bool(set(table(layer.config, "hooks")) - {"state"})
 
 
@@ -212,5 +147,5 @@ def _more_files(config: Json, cwd: Path) -> list[str]:
 
 def users_servers(binary: Binary) -> Json:
     """The MCP entries in the user's own file, whole, for `install` to mend. They are never kept."""
-    layers = map(_layer, listed(rpc.ask(binary, "config/read", {"includeLayers": True}).get("layers")))
-    return next((table(layer.config, "mcp_servers") for layer in layers if layer.kind == "user"), {})
+    found = map(layers.parsed, listed(rpc.ask(binary, "config/read", {"includeLayers": True}).get("layers")))
+    return next((table(layer.config, "mcp_servers") for layer in found if layer.kind == "user"), {})
