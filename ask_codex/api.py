@@ -154,8 +154,6 @@ def act(query: RunQuery, caller: Caller) -> list[Result]:
     from ask_codex.run import stored
     from ask_codex.store import actions, records
 
-    if query.paths and query.action not in ("apply", "undo"):
-        raise Problem("input", f"`paths` cannot go with {query.action}.", "Leave `paths` out.")
     stored.recover()
     allowed = as_client.permissions(caller)
     results = []

@@ -156,6 +156,11 @@ class Result(Frozen):
         """A pass counts only for a run that completed, since anything else may have come after it."""
         return self.status == "completed" and self.check is not None and self.check.exit_code == 0
 
+    @property
+    def is_orphan(self) -> bool:
+        """Whether its owner died, and nobody has looked at its work since. Only they give a run a duration."""
+        return self.error is not None and self.error.kind == "crash" and self.duration_seconds is None
+
     def failed(self, problem: Problem, status: Status | None = None) -> Self:
         stopped: dict[ErrorKind, Status] = {"timeout": "timeout", "cancelled": "cancelled"}
         words = {"message": encodable(problem.message), "fix": encodable(problem.fix)}

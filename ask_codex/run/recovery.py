@@ -31,18 +31,13 @@ def finish(run: Run) -> None:
         record = run.load()
         kept = Kept(run.store, record.worktree) if record.worktree else None
         observer = Observer.as_saved(run, Path(record.result.cwd or "/"), kept, run.scratch)
-        if is_orphan(record.result):
+        if record.result.is_orphan:
             _wait_for_watchdog(run)
             disk.private_folder(run.scratch)
             run.save(record.but(result=_orphans_result(run, record, observer, kept)))
         observer.close()
     if not run.folder.exists():
         (run.store.watching / run.id).unlink(missing_ok=True)
-
-
-def is_orphan(result: Result) -> bool:
-    """Only an owner that lived to the end, or `finish`, gives a run a duration."""
-    return result.error is not None and result.error.kind == "crash" and result.duration_seconds is None
 
 
 def _wait_for_watchdog(run: Run) -> None:

@@ -46,7 +46,7 @@ def result_of(run: Run) -> Result:
     result = current(run).result
     if result.status == "running":
         return result
-    if result.error and result.error.kind == "crash" and result.duration_seconds is None:
+    if result.is_orphan:
         result = _without_owner(run)
     with suppress(OSError):
         result = result.but(answer=(run.folder / FILES["answer"]).read_bytes().decode(errors="replace"))
@@ -60,7 +60,7 @@ def _without_owner(run: Run) -> Result:
 
     recovery.finish(run)
     result = run.load().result
-    if not recovery.is_orphan(result):
+    if not result.is_orphan:
         return result
     # It took no snapshot, so only its log can tell.
     turn = recovery.logged_turn(run, result)

@@ -71,7 +71,7 @@ async def _start(engine: api.Engine, ctx: Context, request: Ask | ReviewRequest,
 def _check(query: RunQuery) -> None:
     if query.part and query.action != "wait":
         raise Problem("input", f"`part` cannot go with {query.action}.", "Make two calls.")
-    if query.paths is not None and query.action in _TAKE_A_LIST:
+    if query.paths is not None and query.action not in ("apply", "undo"):
         raise Problem("input", f"`paths` cannot go with {query.action}.", "Leave `paths` out.")
     if not query.run_ids and (query.part or query.action != "wait"):
         raise Problem("input", f"{query.part or query.action} needs a run.", "Pass its `runId`.")
