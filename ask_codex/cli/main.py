@@ -1,11 +1,13 @@
 """The `ask-codex` command. Only the chosen subcommand's module is imported, so that each starts fast."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import io
 import os
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from ask_codex import __version__
@@ -67,9 +69,16 @@ def main() -> NoReturn:
     if "handler" not in options:
         parser.error("name a command")
     status = _handle(options)
-    # Nor is it worth collecting on the way out.
-    gc.freeze()
+    # Python would spend some 7 ms taking its modules apart. This runs once every thread has ended.
+    atexit.register(_leave, status)
     sys.exit(status)
+
+
+def _leave(status: int) -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)
 
 
 def _handle(options: argparse.Namespace) -> int:
