@@ -39,7 +39,9 @@ class _StatusLine(threading.Thread):
         self.join()
 
     def run(self) -> None:
-        live, began, current = is_terminal(sys.stderr), time.monotonic(), "starting"
+        live = is_terminal(sys.stderr)
+        began = time.monotonic()
+        current = "starting"
         while True:
             with suppress(queue.Empty):
                 if (line := self._lines.get(timeout=0.1 if live else None)) is None:

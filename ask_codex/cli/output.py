@@ -18,6 +18,7 @@ _DIFF_LINE = re.compile(
     r'(?m)^(?:(?P<strong>diff --git .*|(?:---|\+\+\+) (?:"?[ab]/|/dev/null).*)'
     r"|(?P<place>@@.*)|(?P<good>\+.*)|(?P<removed>-.*))"
 )
+_LABEL_STYLES = {"refused": "odd", "warning": "odd", "fix": "strong"}
 _EXIT_STATUS = {"completed": 0, "running": 0, "timeout": 124, "cancelled": 130}
 
 
@@ -73,8 +74,7 @@ def show_result(result: Result, *, as_json: bool) -> int:
         if result.has_passed:
             print(paint("good", harmless(receipt.proof(result))), file=sys.stderr)
         for label, text in receipt.problems(result):
-            style = "odd" if label in ("refused", "warning") else "strong" if label == "fix" else "bad"
-            print(f"{paint(style, label)}: {harmless(text)}", file=sys.stderr)
+            print(f"{paint(_LABEL_STYLES.get(label, 'bad'), label)}: {harmless(text)}", file=sys.stderr)
         if result.check and not result.has_passed:
             print(harmless(receipt.proof(result)), file=sys.stderr)
         if body := receipt.body(result):

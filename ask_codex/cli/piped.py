@@ -34,5 +34,7 @@ def after(prompt: str, *, is_awaited: bool) -> tuple[str, list[str]]:
         return prompt, []
     if not is_awaited and not select.select([sys.stdin], [], [], _FIRST_BYTE_SECONDS)[0]:
         return prompt, [_SILENT]
-    piped = read()
-    return f"{prompt}\n\n<stdin>\n{piped.removesuffix(chr(10))}\n</stdin>" if piped.strip() else prompt, []
+    piped = read().removesuffix("\n")
+    if piped.strip():
+        prompt += f"\n\n<stdin>\n{piped}\n</stdin>"
+    return prompt, []

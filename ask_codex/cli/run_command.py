@@ -93,7 +93,9 @@ def _run(options: argparse.Namespace) -> int:
         live.attend(lambda engine, _: engine.adopt(run_id, int(lock)), owns_run=True)
         return 0
     given = _given(options, Ask)
-    given["prompt"], warnings = (piped.read(), []) if options.prompt is None and piped.is_there() else _prompt(options)
+    if options.prompt is None and piped.is_there():
+        options.prompt = "-"
+    given["prompt"], warnings = _prompt(options)
     given["sessionId"] = newest.session(options.sessionId, options.cwd)
     if options.outputSchema and not options.outputSchema.lstrip().startswith("{"):
         try:

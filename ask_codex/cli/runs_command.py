@@ -102,7 +102,9 @@ def _show(options: argparse.Namespace) -> int:
     if not part:
         show_result(api.show_run(_ids(options)[0]), as_json=wants_json(options))
         return 0
-    offset, pages, partial = 0, [], ""
+    offset = 0
+    pages = []
+    partial = ""
     while True:
         page = api.read_part(_ids(options)[0], part, offset, _PAGE_BYTES)
         if wants_json(options):

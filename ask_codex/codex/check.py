@@ -94,7 +94,8 @@ class _Heard:
         self._pending += chunk
         if not self.has_begun and (at := self._pending.find(self._beginning, start)) >= 0:
             del self._pending[: at + len(self._beginning)]
-            self.has_begun, start = True, 0
+            self.has_begun = True
+            start = 0
         if end := self._end.search(self._pending, start):
             self.exit_code = int(end[1])
             del self._pending[end.start() :]

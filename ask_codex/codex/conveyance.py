@@ -80,11 +80,10 @@ def _amended(pinned: Pinned, grant: Permissions, cwd: Path, codex: CodexSettings
     return ByRequiredProfile(pinned.name, amendment), profiles.named(definitions, pinned.name, None).permissions([cwd])
 
 
-def _without_writes(filesystem: Json) -> Json:
-    return {
-        key: _without_writes(access) if isinstance(access, dict) else "read" if access == "write" else access
-        for key, access in filesystem.items()
-    }
+def _without_writes(rules: object) -> object:
+    if isinstance(rules, dict):
+        return {place: _without_writes(inner) for place, inner in rules.items()}
+    return "read" if rules == "write" else rules
 
 
 def _allowed_profiles(

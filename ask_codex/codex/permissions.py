@@ -24,7 +24,7 @@ def special_places() -> dict[str, str]:
 
 
 def access_named(word: object) -> Access:
-    return "write" if word == "write" else "read" if word == "read" else "deny"
+    return next((access for access in _RANK if access == word), "deny")
 
 
 def rules_of(entries: Iterable[tuple[str, Access]]) -> dict[str, Access]:

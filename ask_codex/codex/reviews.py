@@ -29,7 +29,8 @@ def _findings(review: Json, root: Path) -> list[Finding]:
     """Most serious first, with paths relative to the repository."""
     found = []
     for entry in listed(review.get("findings")):
-        place, lines = table(entry, "code_location"), table(entry, "code_location", "line_range")
+        place = table(entry, "code_location")
+        lines = table(entry, "code_location", "line_range")
         path = text_at(place, "absolute_file_path")
         with suppress(ValidationError, ValueError):
             relative = os.path.relpath(paths.unaliased(root / path), root) if path else None

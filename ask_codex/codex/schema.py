@@ -137,7 +137,8 @@ class OutputSchema:
         return {"$ref": f"#/$defs/{self._names[reference]}"}
 
     def _object(self, node: Json, where: str) -> Json:
-        properties, required = node.get("properties", {}), node.get("required", [])
+        properties = node.get("properties", {})
+        required = node.get("required", [])
         closed = node.get("additionalProperties", "properties" not in node) is False and "patternProperties" not in node
         if not properties and not closed:
             fix = "List its properties, or use an array of objects with a key and a value."
@@ -179,7 +180,8 @@ class OutputSchema:
         if isinstance(value, list):
             first = _positional(flat)
             return [self._restored(v, first[n] if n < len(first) else flat.get("items")) for n, v in enumerate(value)]
-        properties, required = flat.get("properties", {}), flat.get("required", [])
+        properties = flat.get("properties", {})
+        required = flat.get("required", [])
         return {
             name: self._restored(member, properties.get(name))
             for name, member in value.items()

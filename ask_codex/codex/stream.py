@@ -54,7 +54,8 @@ def _completed(item: Json) -> Event | None:
         case "web_search":
             return events.Searched(text_at(item, "query"))
         case "command_execution":
-            command, output = unwrap(text_at(item, "command")), text_at(item, "aggregated_output")
+            command = unwrap(text_at(item, "command"))
+            output = text_at(item, "aggregated_output")
             return events.CommandEnded(text_at(item, "id"), command, number_at(item, "exit_code"), output)
         case "file_change" if item.get("status") not in ("failed", "declined"):
             changes = [(text_at(change, "path"), text_at(change, "kind")) for change in listed(item.get("changes"))]

@@ -166,7 +166,8 @@ class _Deciding:
         return found.with_rules(dict.fromkeys(required.denied, "deny"))
 
     def _check_reads(self, configured: Permissions) -> None:
-        wishes, caller = self._wishes, self._bounds.caller
+        wishes = self._wishes
+        caller = self._bounds.caller
         for path in (wishes.cwd, *wishes.reads, *(wish.value for wish in wishes.folders if wish.explicit)):
             if configured.denies(path) or (caller and caller.denies(path)):
                 raise Problem("sandbox", f"Codex's permission profile denies {path}.", "Use a path that it allows.")
@@ -185,7 +186,8 @@ class _Deciding:
         return sandbox
 
     def _default_mode(self) -> Sandbox:
-        codex, cwd = self._bounds.codex, self._wishes.cwd
+        codex = self._bounds.codex
+        cwd = self._wishes.cwd
         configured = self._configured([cwd], asked_to_write=False)
         narrow = (profile for profile in (codex.own, codex.effective) if not profile.permissions([cwd]).may_write(cwd))
         source = next((profile.source for profile in narrow), "this machine's requirements for Codex")
@@ -219,7 +221,8 @@ class _Deciding:
         return granted
 
     def _grant(self, sandbox: Sandbox, folders: list[Path]) -> Permissions:
-        bounds, cwd = self._bounds, self._wishes.cwd
+        bounds = self._bounds
+        cwd = self._wishes.cwd
         asked_to_write = self._wishes.sandbox.value is not None and sandbox != "read-only"
         grant = self._configured([cwd, *folders], asked_to_write=asked_to_write)
         if sandbox == "danger-full-access":

@@ -70,7 +70,8 @@ def own_or_default() -> Settings:
 
 def check(file: Path, cwd: Path) -> list[str]:
     """One file's warnings, whatever is wrong with the others."""
-    config, layers = Config(), files(cwd)
+    config = Config()
+    layers = files(cwd)
     for path in layers[: layers.index(file)]:
         with suppress(Problem):
             _apply(config, path)
@@ -100,7 +101,9 @@ def _apply(config: Config, path: Path) -> None:
     except ValidationError as error:
         raise Problem("config", f"{path}: {complaint(error)}.", "Correct that value.") from None
     for name in sorted(layer.model_fields_set):
-        key, value, current = _KEYS[_spelling(name)], getattr(layer, name), getattr(config.settings, name)
+        key = _KEYS[_spelling(name)]
+        value = getattr(layer, name)
+        current = getattr(config.settings, name)
         if from_project and not _project_may_set(key, value, current):
             if key == "defaultMaxTokens":
                 config.warnings.append(f"{path}: {key} is ignored, since a project may only lower it.")
@@ -161,7 +164,8 @@ def save(written: str, value: Any, cwd: Path) -> tuple[str, Path]:
     if value is not None:
         value = Settings.parse({key: value}).model_dump(mode="json", exclude_none=True).get(key)
         value = int(value) if isinstance(value, float) and value.is_integer() else value
-    target, before = paths.user_config(), Config()
+    target = paths.user_config()
+    before = Config()
     for path in files(cwd):
         allowed = path in user_files() or _project_may_set(key, value, before.settings.model_dump()[key])
         if allowed and any(_spelling(name) == _spelling(key) for name in _read(path)):

@@ -28,8 +28,8 @@ def choose(
     ask: Ask, note: SessionNote | None, loaded: Config, spec: TurnSpec, worktree: WorktreeRef | None
 ) -> tuple[Proof | None, list[str]]:
     """A check that cannot be had is an error if the call names it, and otherwise left out with a warning."""
-    command = ask.check or (note.check if note else None)
-    command, is_projects, warnings = (command, False, []) if command else _default(loaded, spec)
+    named = ask.check or (note.check if note else None)
+    command, is_projects, warnings = (named, False, []) if named else _default(loaded, spec)
     if command is None or command == OFF:
         if ask.check_retries is not None:
             message = " ".join(["`checkRetries` needs a check, and this run has none.", *warnings])

@@ -17,7 +17,8 @@ class Clock:
 
     def start(self) -> None:
         if self._began is None:
-            self._began, self.began_at = time.monotonic(), time.time()
+            self._began = time.monotonic()
+            self.began_at = time.time()
 
     def note_activity(self) -> None:
         self._active = time.monotonic()
@@ -29,7 +30,8 @@ class Clock:
     def reason_to_stop(self, plan: Plan, alarm: Alarm, *, is_checking: bool) -> Problem | None:
         if (seconds := self.seconds) is None:
             return None
-        minutes, stall = plan.spec.minutes, plan.settings.stall_minutes
+        minutes = plan.spec.minutes
+        stall = plan.settings.stall_minutes
         alarm.set_once(minutes * 60 - seconds)
         if is_checking:
             self.note_activity()

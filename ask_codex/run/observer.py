@@ -120,7 +120,8 @@ class Observer:
             seen = seen.without(new)
             if self._kept and new:
                 self._kept.note_litter(new)
-        self._last, self._check_ended_ns = seen, 0
+        self._last = seen
+        self._check_ended_ns = 0
         return seen
 
     def has_changed(self) -> bool:
@@ -148,7 +149,8 @@ class Observer:
         if self._snapshots and self._run.is_marked(queue.OVERLAP):
             doubt = doubt or "another run was writing there too"
             self._warnings.append("Another run was writing in this workspace too, so the changes may be mixed.")
-        found, seen = Changes(), Sighting()
+        found = Changes()
+        seen = Sighting()
         try:
             with self._comparing, self._contents.in_use():
                 seen, strayed = self._without_users_own(self._see(), turn)
@@ -241,7 +243,8 @@ class Observer:
             is_watched = in_worktree or any(one.covers(path) for one in self._snapshots)
             is_covered = is_watched and not any(paths.inside(path, folder) for folder in blind)
             # A later command may have removed the file again.
-            existed, exists = kind != "add", os.path.lexists(path)
+            existed = kind != "add"
+            exists = os.path.lexists(path)
             if path not in listed and not is_covered and (existed or exists):
                 name = encodable(os.path.relpath(path, self._cwd))
                 entry = ChangedFile(path=name, kind=diff.kind_of(existed, exists), cannot_restore=not in_worktree)

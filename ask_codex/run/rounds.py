@@ -76,7 +76,8 @@ class Rounds:
             turn = await run_turn(spec, self._hear, halt=halt, reapers=self._reapers, before_prompt=self._site.look)
         except Problem as problem:
             turn = TurnOutcome(problem=problem)
-        self.course, self._turn_so_far = self.course.with_turn(turn), None
+        self.course = self.course.with_turn(turn)
+        self._turn_so_far = None
         return turn
 
     def _hear(self, event: events.Event) -> None:

@@ -85,7 +85,8 @@ class Runner:
         while True:
             await self._tick(pause)
             if self._rounds and shown != (news := (self._events_heard, len(self._rounds.course.checks))):
-                start, shown = time.monotonic(), news
+                start = time.monotonic()
+                shown = news
                 self._show(self._rounds.so_far())
                 pause = max(_TICK_SECONDS, 20 * (time.monotonic() - start))
 
@@ -176,7 +177,9 @@ class Runner:
             recorder.progress(line)
 
     def _result_of(self, course: Course) -> Result:
-        plan, site, turn = self._plan, self._site, course.turn
+        plan = self._plan
+        site = self._site
+        turn = course.turn
         changes = site.changes(turn) if site else Changes()
         result = conclude.conclude(plan, course, changes).with_warnings(*self._hook_warnings)
         if turn.session_id:

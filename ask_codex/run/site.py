@@ -49,7 +49,8 @@ class Site:
             self._recorder.update(result=self._recorder.result.but(worktree="kept"))
 
     def _make_worktree(self, kept: Kept) -> None:
-        plan, spec = self._plan, self._plan.spec
+        plan = self._plan
+        spec = self._plan.spec
         if not kept.worktree.exists:
             earlier = plan.continued.worktree if plan.continued else None
             parent = Kept(kept.store, earlier) if earlier and earlier.origin == kept.reference.origin else None
@@ -93,7 +94,8 @@ class Site:
 
     def _announce(self) -> tuple[str, ...]:
         """Tell the other runs where this one writes. Returns where its sandbox may leave placeholders."""
-        spec, ticket = self._plan.spec, self._recorder.ticket
+        spec = self._plan.spec
+        ticket = self._recorder.ticket
         watched = list(self._plan.watched)
         placeholders = spec.grant.placeholders()
         with self._recorder.tolerantly():

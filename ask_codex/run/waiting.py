@@ -100,7 +100,8 @@ async def wait(handles: list[Handle], seconds: float | None, progress: Progress,
     """
     relay = _Relay(progress)
     deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
-    first, quiet_until = handles[0], 0.0
+    first = handles[0]
+    quiet_until = 0.0
     while True:
         ended = next((handle for handle in handles if handle.ended), None)
         if ended or time.monotonic() >= quiet_until:

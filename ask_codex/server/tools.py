@@ -42,7 +42,7 @@ NAMES = list(_TOOLS)
 def _lean(schema: dict[str, Any]) -> dict[str, Any]:
     """Without the null alternatives, titles and bounds that pydantic adds. The handlers check those."""
     options = [_lean(option) for option in schema.get("anyOf", []) if option != {"type": "null"}]
-    lean = options[0] if len(options) == 1 else {"anyOf": options} if options else {}
+    lean: dict[str, Any] = {"anyOf": options} if len(options) > 1 else next(iter(options), {})
     lean |= {key: schema[key] for key in ("type", "enum", "description") if key in schema}
     return lean | ({"items": _lean(schema["items"])} if "items" in schema else {})
 

@@ -174,7 +174,8 @@ def _persona(file: Path, is_declared: bool) -> Findings:
 
 
 def _registration(name: str) -> Findings:
-    client, fix = CLIENTS[name], f"Run `ask-codex install {name}`."
+    client = CLIENTS[name]
+    fix = f"Run `ask-codex install {name}`."
     ours = [table(entry) for key, entry in client.entries().items() if key == NAME or starts_us(table(entry))]
     if not ours and client.is_installed():
         yield "note", f"not registered with {client.title}", fix

@@ -39,15 +39,19 @@ def status(cwd: Path) -> Json:
     return {key: value for key, value in found.items() if value}
 
 
+def _shown(value: object) -> str:
+    if value in (None, {}):
+        return "unset"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
 def describe(found: Json) -> str:
     lines = [f"warning: {warning}" for warning in found.get("warnings", [])]
     lines += [f"saved: {line}" for line in found.get("saved", [])]
     if "note" in found:
         lines.append(found["note"])
     for key, entry in found["settings"].items():
-        value = entry["value"]
-        shown = f"{value:g}" if isinstance(value, float) else "unset" if value in (None, {}) else str(value)
-        lines.append(f"{key:<22} {shown:<20} {entry['source']}")
+        lines.append(f"{key:<22} {_shown(entry['value']):<20} {entry['source']}")
     for heading in ("models", "aliases", "personas"):
         if rows := found.get(heading):
             lines += ["", f"{heading}:"]
@@ -71,7 +75,8 @@ def _offers(cwd: Path) -> catalog.Catalog:
 
 
 def questions(cwd: Path) -> list[Question]:
-    settings, offers = config.load(cwd).settings, _offers(cwd)
+    settings = config.load(cwd).settings
+    offers = _offers(cwd)
     models = ["default", "mini", "full", *settings.model_aliases, *(offer.slug for offer in offers.listed)]
     efforts = [AUTOMATIC, "low", "medium", "high", *(effort for offer in offers.listed for effort in offer.efforts)]
     sandboxes = [*(sandbox for sandbox in SANDBOXES if not wider(sandbox, settings.max_sandbox)), AUTOMATIC]
@@ -93,7 +98,8 @@ def save_answers(answers: Json, cwd: Path) -> list[str]:
                 "input", f"That is no choice for {question.key}.", f"Pick from {', '.join(question.choices)}."
             )
     changed = [question.key for question in asked if chosen[question.key] != question.current]
-    offers, effort = _offers(cwd), chosen["defaultReasoning"]
+    offers = _offers(cwd)
+    effort = chosen["defaultReasoning"]
     model = offers.resolve(chosen["defaultModel"], config.load(cwd).settings.model_aliases)
     if changed and model and (offer := offers.offer(model)) and effort not in (AUTOMATIC, "minimal", *offer.efforts):
         raise Problem("input", f"{model} has no reasoning effort {effort}.", f"Pick from {', '.join(offer.efforts)}.")

@@ -137,7 +137,8 @@ def _operands(words: Words, valued: frozenset[str] | set[str] = frozenset()) -> 
 
 def launched(words: Words) -> Words | None:
     """The command that a launcher, such as `uv run` or `python -m`, runs. None where this is no launcher."""
-    name, rest = name_of(words), words[1:]
+    name = name_of(words)
+    rest = words[1:]
     if name == "command" and rest[:1] in (("-v",), ("-V",)):
         return ("which", *rest[1:])
     if _INTERPRETER.fullmatch(name) and "-m" in rest[:4] and name.startswith("py"):
@@ -149,7 +150,8 @@ def launched(words: Words) -> Words | None:
         return None if verb is None else _after_flags(rest[verb + 1 :], _CONTAINER_FLAGS)[1:]
     if name not in _LAUNCHERS:
         rest = _after_flags(rest, _TASK_RUNNERS.get(name, {"--directory", "--project", "-C"}))
-        name, rest = f"{name}+{''.join(rest[:1])}", rest[1:]
+        name = f"{name}+{''.join(rest[:1])}"
+        rest = rest[1:]
     if name not in _LAUNCHERS:
         return None
     rest = _after_flags(rest, _LAUNCHERS[name])

@@ -44,7 +44,8 @@ def commands_in(script: str, flags: tuple[str, ...] = (), depth: int = 0) -> Ite
 
 
 def _inner_script(command: Simple) -> str | None:
-    name, arguments = programs.name_of(command.words), command.words[1:]
+    name = programs.name_of(command.words)
+    arguments = command.words[1:]
     if name == "eval":
         return " ".join(arguments)
     if name not in programs.SHELLS and name != "nix-shell":

@@ -183,7 +183,8 @@ def _hidden(nodes: list[_Node], options: list[_Options], *, goes_on: bool) -> li
     verdicts: list[bool] = []
     pipeline_lost = False
     for index in reversed(range(len(nodes))):
-        node, following = nodes[index], nodes[index + 1] if index + 1 < len(nodes) else None
+        node = nodes[index]
+        following = nodes[index + 1] if index + 1 < len(nodes) else None
         if node.joint == "&":
             lost = True
         elif following is None:

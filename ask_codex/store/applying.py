@@ -81,7 +81,8 @@ class Apply(Settling):
 
     def _whole(self, change: Change, live: Kept) -> Change:
         """With its content, even where that is past a snapshot's limits."""
-        tree, name = Tree(live.worktree.tree), live.name_of(change.path)
+        tree = Tree(live.worktree.tree)
+        name = live.name_of(change.path)
         if change.after and not change.after.content and (stamp := tree.stamp(name)):
             change = change._replace(after=live.contents.keep(tree, name, stamp, None))
         if change.after and not change.after.content:

@@ -176,7 +176,8 @@ class Kept:
             ignored_folders=[*filter(is_own, found.ignored_folders)], repositories=[*filter(is_own, found.repositories)]
         )
         for name, base in state.bases.items():
-            path, stamp = f"{tree.root}/{name}", tree.stamp(name)
+            path = f"{tree.root}/{name}"
+            stamp = tree.stamp(name)
             if not is_denied(path, baseline.denied):
                 now = self.contents.keep(tree, name, stamp, None) if stamp else None
                 is_ignored = name in state.ignored or (path in changes and changes[path].ignored)

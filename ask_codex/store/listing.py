@@ -28,7 +28,8 @@ def compared(runs: list[Run], load: Load) -> list[Json]:
     """The best first. A run that has not ended comes last."""
 
     def demerit(row: Json) -> tuple[int, ...]:
-        status, has_passed = row["status"], row.get("check") == "passed"
+        status = row["status"]
+        has_passed = row.get("check") == "passed"
         wanting = (
             status == "running",
             "filesChanged" not in row,

@@ -42,7 +42,8 @@ class Ticket:
 
     def name_session(self, session_id: str) -> None:
         if self.session != session_id:
-            before, self.session = self.path, session_id
+            before = self.path
+            self.session = session_id
             with locked(before.parent):
                 before.rename(self.path)
 
@@ -164,8 +165,10 @@ class _Line:
             found = tickets(run.store)
             # Trying every owner's lock is the costly part, and only a crash makes it matter.
             if len(found) > 1 and now - self._checked_at > 1:
-                found, self._checked_at = living(found), now
-            self._ahead, self._looked_at = _lined_up(found), now
+                found = living(found)
+                self._checked_at = now
+            self._ahead = _lined_up(found)
+            self._looked_at = now
         return self._ahead.get(run.id, _Ahead())
 
 

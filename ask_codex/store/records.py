@@ -143,7 +143,8 @@ class Store:
 
     def create(self, run_id: str, record: Record, request: bytes) -> tuple[Run, int]:
         """A new run, and the descriptor whose lock keeps it alive."""
-        run, index = Run(self, run_id), self.index_of(record.workspace)
+        run = Run(self, run_id)
+        index = self.index_of(record.workspace)
         disk.private_folder(run.folder)
         lock = os.open(run.folder / "request.json", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:

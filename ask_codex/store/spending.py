@@ -27,7 +27,8 @@ def report(store: Store, since: float) -> Json:
         with suppress(Problem):
             result = Run(store, run_id).load().result
             if result.quota and (ended := began + (result.duration_seconds or 0)) > seen_at:
-                quota, seen_at = {name: limit.wire() for name, limit in result.quota.items()}, ended
+                quota = {name: limit.wire() for name, limit in result.quota.items()}
+                seen_at = ended
             if result.usage and began >= since:
                 groups[time.strftime("%Y-%m-%d", time.localtime(began)), result.model or "unknown"].append(result.usage)
     rows = [{"day": day, "model": model} | _sum(groups[day, model]) for day, model in sorted(groups)]

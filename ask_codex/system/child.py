@@ -72,7 +72,8 @@ class Child:
             self._stderr.close()
             raise
         assert self._process.stdin and self._process.stdout
-        self._stdin, self._stdout = self._process.stdin, self._process.stdout
+        self._stdin = self._process.stdin
+        self._stdout = self._process.stdout
         os.set_blocking(self._stdin.fileno(), False)
         os.set_blocking(self._stdout.fileno(), False)
         self._family = stop.Family(self._process.pid, marker, platform.current.processes)

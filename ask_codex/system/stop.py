@@ -99,11 +99,17 @@ class Placeholders(NamedTuple):
             for path in present:
                 names = (os.fsencode(os.path.dirname(path)), os.fsencode(path))
                 if not any(name + end in line for line in helpers for name in names for end in (b"\0", b'"')):
-                    with suppress(OSError):
-                        status = os.lstat(path)
-                        # A file that someone else has made there meanwhile is writable.
-                        is_mount_point = status.st_size == 0 and not status.st_mode & 0o222
-                        os.unlink(path) if is_mount_point and os.path.isfile(path) else os.rmdir(path)
+                    _remove_if_empty(path)
+
+
+def _remove_if_empty(path: str) -> None:
+    with suppress(OSError):
+        status = os.lstat(path)
+        # A file that someone else has made there meanwhile is writable.
+        if os.path.isfile(path) and status.st_size == 0 and not status.st_mode & 0o222:
+            os.unlink(path)
+        else:
+            os.rmdir(path)
 
 
 def _with_descendants(roots: set[int], processes: list[Process]) -> set[int]:

@@ -41,9 +41,10 @@ class Alarm:
         with suppress(AttributeError, OSError):
             libc = ctypes.CDLL(None)
             timers = libc if hasattr(libc, "timer_create") else ctypes.CDLL("librt.so.1")
-            timer, event = ctypes.c_void_p(), struct.pack("Pii", 0, signal.SIGCONT, _SIGEV_SIGNAL).ljust(64, b"\0")
+            timer = ctypes.c_void_p()
+            event = struct.pack("Pii", 0, signal.SIGCONT, _SIGEV_SIGNAL).ljust(64, b"\0")
             if timers.timer_create(_CLOCK_MONOTONIC, event, ctypes.byref(timer)) == 0:
                 self._delete = lambda: timers.timer_delete(timer)
-                # Again each second, in case that it is suspended anew before it has stopped the run.
+                # Again each second, in case it is suspended anew before it has stopped the run.
                 whole, nanoseconds = divmod(max(1, int(seconds * 10**9)), 10**9)
                 timers.timer_settime(timer, 0, struct.pack("llll", 1, 0, whole, nanoseconds), None)

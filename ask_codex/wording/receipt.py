@@ -106,11 +106,8 @@ def _command(entry: Command) -> str:
         ending = "exit code masked"
     else:
         ending = "no exit code" if entry.exit_code is None else f"exit {entry.exit_code}"
-    return (
-        f"`{entry.command}` ({ending}, stale: files changed after it)"
-        if entry.stale
-        else f"`{entry.command}` ({ending})"
-    )
+    staleness = ", stale: files changed after it" if entry.stale else ""
+    return f"`{entry.command}` ({ending}{staleness})"
 
 
 def _commands(result: Result) -> str:

@@ -29,9 +29,11 @@ def _copy_file(source: bytes, status: os.stat_result, target: bytes) -> None:
 
 
 def _copy_all(source: bytes, target: bytes, names: list[bytes]) -> tuple[int, bytes]:
-    copied, folders = [], {b""}
+    copied = []
+    folders = {b""}
     for name in names:
-        path, folder = source + b"/" + name, name.rpartition(b"/")[0]
+        path = source + b"/" + name
+        folder = name.rpartition(b"/")[0]
         try:
             status = os.lstat(path)
         except OSError:

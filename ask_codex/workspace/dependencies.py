@@ -91,7 +91,9 @@ class Mirror:
 
     def detach(self) -> None:
         """Replace each link to the original by a copy, for a turn whose sandbox would not protect the original."""
-        source, target, copier = self._source, self._target, self._copier(set())
+        source = self._source
+        target = self._target
+        copier = self._copier(set())
         if str(paths.unaliased(target)) != target:
             return
         below = (f"{folder}/{name}" for folder, folders, names in os.walk(target) for name in (*folders, *names))
@@ -146,7 +148,10 @@ class _Copier:
     def _file(self, entry: os.DirEntry[str], copy: str, *, may_link: bool) -> None:
         status = entry.stat()
         if status.st_size > _MAX_REWRITTEN_BYTES:
-            (os.symlink if may_link else shutil.copy2)(entry.path, copy)
+            if may_link:
+                os.symlink(entry.path, copy)
+            else:
+                shutil.copy2(entry.path, copy)
             return
         with open(entry, "rb") as file:
             content = file.read()
@@ -166,8 +171,5 @@ def _startable(before: bytes, script: bytes) -> bytes:
     if not is_moved or (len(first) < 128 and b" " not in first) or not re.search(rb"/(python|pypy)[\d.]*$", first):
         return script
     quoted = first[2:].replace(b"'", b"'\\''")
-    return (
-        b"#!/bin/sh\n"
-        + b"%(q)sexec' '%(python)s' \"$0\" \"$@\"\n' %(q)s\n" % {b"q": b"'" * 3, b"python": quoted}
-        + rest
-    )
+    # The shell runs the second line, and Python takes it and the third for a string.
+    return b"#!/bin/sh\n'''exec' '" + quoted + b"' \"$0\" \"$@\"\n' '''\n" + rest

@@ -22,7 +22,9 @@ _ONE_SIDED_HEADER = re.compile(rb'diff --git ("?)[ab]/(.*) \1[ab]/\2\n')
 
 
 def kind_of(existed: object, exists: object) -> ChangeKind:
-    return "update" if existed and exists else "add" if exists else "delete"
+    if not exists:
+        return "delete"
+    return "update" if existed else "add"
 
 
 def entry_for(change: Change, cwd: Path) -> ChangedFile:
@@ -73,7 +75,8 @@ def _diff(
             git.checked(git.without_repository(stage, "-c", "core.quotePath=false", "diff", *options, "a", "b"), 1)
             with open(stage / "raw", "rb") as raw:
                 # The counts come first. They end in NULs, where a file's name may hold a line break.
-                head, position = raw.read(MAX_FILES * 2 * 4200), 0
+                head = raw.read(MAX_FILES * 2 * 4200)
+                position = 0
                 while found := _COUNTS.match(head, position):
                     position = found.end()
                     path = staged.get(os.fsdecode(found[3] if found[4] == b"/dev/null" else found[4])[2:])

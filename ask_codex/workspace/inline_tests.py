@@ -20,7 +20,8 @@ def _blocks(opening: str, text: str) -> Iterator[str]:
             depth = indentation
         if depth is not None and indentation <= depth and code.endswith("}"):
             yield "".join(block)
-            block, depth = [], None
+            block = []
+            depth = None
         elif depth is None and not code.startswith("#["):
             # The attributes above a test are part of it, since one of them can skip it.
             block = []

@@ -68,7 +68,8 @@ def has_marker(path: str) -> bool:
 
 def _outcome(change: Change, current: Version | None, contents: Contents) -> tuple[Version | None, bool]:
     """What the file is to be, and whether that is free of conflict. Text in conflict has markers."""
-    base, wanted = change.before, change.after
+    base = change.before
+    wanted = change.after
     if wanted and not wanted.content:
         return current, False
     if is_same(current, base) or is_same(current, wanted):

@@ -83,7 +83,8 @@ def _site_folders(prefixes: Sequence[str]) -> list[Path]:
 
 def _editables(site_folders: Sequence[Path], worktree: Worktree) -> tuple[list[str], list[str]]:
     """For environments that are not mirrored: the worktree's folders that must come before theirs, and warnings."""
-    folders, doubts = [], []
+    folders = []
+    doubts = []
     for file in (folder / name for folder in site_folders for name in disk.names_in(folder) if _may_be_editable(name)):
         with suppress(OSError, ValueError, SyntaxError):
             text = file.read_text(errors="replace")

@@ -225,7 +225,8 @@ def _expanded(look: git.Look, tree: Tree, known: Iterable[str] = ()) -> tuple[se
     git does not look into a nested repository, so each one that is not `known` is asked for its own files.
     """
     found = {name for name in look.untracked if not name.endswith("/")} | set(look.ignored)
-    ignored, folders = set(look.ignored), set(look.ignored_folders)
+    ignored = set(look.ignored)
+    folders = set(look.ignored_folders)
     for name in {name for name in look.untracked if name.endswith("/")}.difference(known):
         with tempfile.TemporaryDirectory(dir=disk.scratch_parent()) as scratch:
             inner = git.Shadow.make(Path(tree.root, name), Path(scratch), None).look()

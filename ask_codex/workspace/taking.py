@@ -113,7 +113,8 @@ def _spooled(ignored: list[tuple[str, Stamp]], tree: Tree, home: Path) -> dict[s
         with suppress(OSError), open(os.open(home / SPOOL, os.O_WRONLY | os.O_CREAT, 0o600), "wb", 0) as spool:
             for name, stamp in wanted:
                 with suppress(OSError), tree.open(name, stamp) as file:
-                    offset, content = spool.tell(), file.read(MAX_IGNORED_FILE_BYTES)
+                    offset = spool.tell()
+                    content = file.read(MAX_IGNORED_FILE_BYTES)
                     if spool.write(content) == len(content):
                         loose[name] = Loose(stamp, None, stamp.is_settled(), (offset, len(content)))
     return loose

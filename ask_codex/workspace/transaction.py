@@ -139,7 +139,9 @@ def _identity(path: str | None) -> list[int] | None:
 def _settle(folder: Path) -> None:
     """Each step here can be interrupted and taken again."""
     if row := disk.read_json(folder / _JOURNAL):
-        stages, moves, states = row[0], [_Move(*move) for move in row[1]], row[2]
+        stages = row[0]
+        moves = [_Move(*move) for move in row[1]]
+        states = row[2]
         if states and os.path.exists(states[0][0]):
             for move in reversed(moves):
                 _roll_back(move)

@@ -37,7 +37,8 @@ def _script(model: StandIn) -> None:
 
 
 def _prepare(root: Path, model: StandIn, codex: Binary) -> StdioServerParameters:
-    home, project = root / "home", root / "project"
+    home = root / "home"
+    project = root / "project"
     (home / ".codex").mkdir(parents=True)
     (home / ".codex/config.toml").write_text(model.codex_config())
     project.mkdir()

@@ -180,7 +180,8 @@ class JsonClient(Client):
             disk.rewrite_config(file, jsonc.replace(self._read(file)[0], [self.section, NAME], None))
 
     def _by_its_command(self, words: Sequence[str], *, is_wanted: bool) -> None:
-        program, file = self.program(), self.file()
+        program = self.program()
+        file = self.file()
         if program is None:
             fix = f"Install it, or add the entry that `ask-codex install {self.executable} --print` shows."
             raise Problem("config", f"The {self.executable} command was not found.", fix)

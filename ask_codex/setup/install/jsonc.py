@@ -46,11 +46,10 @@ def replace(text: str, path: list[str], value: object) -> str:
         after = text[tokens[last].end() : tokens[last + 1].start()] + text[tokens[last + 1].end() :]
     elif tokens[name - 1][0] == ",":
         before = before[: tokens[name - 1].start()] + before[tokens[name - 1].end() :]
-    return (
-        (before.rstrip(" \t") + re.sub(r"^[ \t]*\r?\n", "", after))
-        if re.search(r"\n[ \t]*$", before)
-        else before + after
-    )
+    if re.search(r"\n[ \t]*$", before):
+        # The member had a line of its own, which goes with it.
+        return before.rstrip(" \t") + re.sub(r"^[ \t]*\r?\n", "", after)
+    return before + after
 
 
 def put(text: str, path: list[str], value: object) -> str:
@@ -73,7 +72,10 @@ def put(text: str, path: list[str], value: object) -> str:
     )
     remark = re.match(r"[ \t]*//[^\r\n]*", text[at:])
     at += remark.end() if remark else 0
-    member += "," if found else "" if re.match(r"[ \t]*\r?\n", text[at:]) else "\n" + "  " * depth
+    if found:
+        member += ","
+    elif not re.match(r"[ \t]*\r?\n", text[at:]):
+        member += "\n" + "  " * depth
     return text[:at] + (member.replace("\n", "\r\n") if "\r\n" in text else member) + text[at:]
 
 
