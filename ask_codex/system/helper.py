@@ -46,9 +46,9 @@ class Helper:
             pass
 
     def _kill(self) -> None:
-        if self._process.returncode is None:
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        """Its whole group, also once it has ended: Codex can leave a half-started sandbox behind, which never exits."""
+        with suppress(OSError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def finish(self, stdin: bytes = b"") -> Output:
         out, err = self._process.communicate(stdin)
