@@ -166,3 +166,18 @@ def test_a_stopped_command_leaves_no_placeholder_for_a_restricted_path_that_is_m
     assert "changedFiles" not in world.json("runs", "show", run_id)
     assert "changedFiles" not in world.json("cancel", run_id)
     assert sorted(os.listdir(world.repo)) == [".git", "a.txt", "b.txt"]
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("subcommand", ["exec", "app-server"])
+def test_a_sandbox_helper_that_got_stuck_is_stopped_and_its_placeholder_is_no_change(world, subcommand):
+    """Under load, Codex 0.153.4 leaves such a helper in about one run of twenty. Here one is always left."""
+    rules = 'filesystem = {":workspace_roots" = {"docs" = "read"}}'
+    world.configure_codex('default_permissions = "p"', f'[permissions.p]\nextends = ":workspace"\n{rules}')
+    helper = f"sh -c 'kill -STOP $$' sh --sandbox-policy-cwd {world.repo} >/dev/null 2>&1 &"
+    placeholder = f"install -m 444 /dev/null {world.repo}/docs" if subcommand == "exec" else ""
+    world.wrap_codex(f'case " $* " in *--help*) ;; *" {subcommand} "*) {helper} ;; esac\nexec $CODEX "$@"')
+    world.model.on("work", lambda _: world.run(["sh", "-c", placeholder]) and say("done"))
+    result = world.json("run", "work")
+    assert result["status"] == "completed" and "changedFiles" not in result
+    assert not any("--sandbox-policy-cwd" in line and "kill -STOP" in line for line in world.processes().values())

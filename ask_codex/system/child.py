@@ -163,14 +163,14 @@ class Child:
     async def _stop_by(self, step: Callable[[], bool]) -> None:
         def then_sweep() -> None:
             self.stopped_blindly |= not step()
-            self._placeholders.sweep(self._family.table)
+            self._placeholders.sweep(self._family)
 
         # A limiter of its own, so that a stop never waits for a free worker thread.
         await anyio.to_thread.run_sync(then_sweep, limiter=anyio.CapacityLimiter(1))
 
     async def sweep(self) -> None:
         if any(map(os.path.lexists, self._placeholders.folders)):
-            await anyio.to_thread.run_sync(self._placeholders.sweep, self._family.table)
+            await anyio.to_thread.run_sync(self._placeholders.sweep, self._family)
 
     def let_finish(self) -> None:
         """From now on, our own death is no reason to cut the program's shutdown short."""

@@ -86,16 +86,23 @@ class Placeholders(NamedTuple):
     lock_file: str = ""  # helpers lock this before they use one
     helper_flag: str = ""  # by which a helper's command line is known
 
-    def sweep(self, table: ProcessTable) -> None:
+    def _helpers(self, table: ProcessTable) -> dict[int, bytes]:
+        lines = {process.pid: _proc(process.pid, "cmdline") for process in table.living()}
+        return {pid: line for pid, line in lines.items() if f"\0{self.helper_flag}\0".encode() in line}
+
+    def sweep(self, family: "Family") -> None:
         """Removing a folder from under a live sandbox would lift its read-only mount, so those in use are left."""
         present = [path for path in self.folders if os.path.lexists(path)]
-        if not present or table.ps:
+        if not present or family.table.ps:
             return
+        # The family's work is over, so a helper in the leader's own session is one that got stuck as it started.
+        stuck = [pid for pid in self._helpers(family.table) if _session_of(pid) == family.leader]
+        _send(stuck, signal.SIGKILL)
+        _until(lambda: not family.table.living(stuck), STEP_SECONDS)
         with ExitStack() as stack:
             with suppress(OSError):
                 fcntl.flock(stack.enter_context(open(self.lock_file, "rb")), fcntl.LOCK_EX)
-            lines = (_proc(process.pid, "cmdline") for process in table.living())
-            helpers = [line for line in lines if f"\0{self.helper_flag}\0".encode() in line]
+            helpers = self._helpers(family.table).values()
             for path in present:
                 names = (os.fsencode(os.path.dirname(path)), os.fsencode(path))
                 if not any(name + end in line for line in helpers for name in names for end in (b"\0", b'"')):
@@ -230,7 +237,7 @@ def _after_owner_died(family: Family, placeholders: Placeholders, scratch: str, 
         _until(lambda: not family.has_members(), LINGER_SECONDS, slowest=0.2)
     if not may_finish or family.has_members():
         family.stop()
-    placeholders.sweep(family.table)
+    placeholders.sweep(family)
     shutil.rmtree(scratch, ignore_errors=True)
 
 
