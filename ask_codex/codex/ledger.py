@@ -1,7 +1,9 @@
 """One thread's commands and refusals, put together from the stream, the session file and the model's own calls."""
 
 import os
+from bisect import bisect_right
 from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -70,9 +72,6 @@ class Ledger:
 
     def recorded(self, event: events.CommandEnded | events.CallMade | events.CallAnswered) -> None:
         if isinstance(event, events.CommandEnded):
-            # Codex notes a quick command's start only once it has ended. The call for it came before the true start.
-            if event.period and (asked := [call.at for call in self._open_calls.values() if call.at]):
-                event = event._replace(period=(min(event.period[0], max(asked)), event.period[1]))
             self._recorded.append(self._sighting(event))
         elif isinstance(event, events.CallMade):
             self._open_calls[event.id] = event
@@ -110,13 +109,28 @@ class Ledger:
             found.append(_Sighting(hash(command), "", _execution(command, None, "", (began, _FOREVER))))
         return found
 
+    def _true_starts(self) -> Callable[[float], float]:
+        """Codex notes a command's start late. The model's calls that were under way by then came before it."""
+        calls_made = [
+            *(one.period for one in self._exchanges),
+            *((one.at, _FOREVER) for one in self._open_calls.values()),
+        ]
+        starts, ends = [0.0], [0.0]
+        for asked, answered in sorted(period for period in calls_made if period[0]):
+            if asked > ends[-1]:
+                starts.append(asked)
+                ends.append(answered)
+            ends[-1] = max(ends[-1], answered)
+        return lambda noted: starts[bisect_right(starts, noted) - 1] or noted
+
     def entries(self) -> Entries:
         """All that is known so far."""
         sightings = self._sightings()
         ran = [sighting for sighting in sightings if not sighting.never_ran]
         found = Entries(never_ran=[sighting.execution for sighting in sightings if sighting.never_ran])
+        true_start = self._true_starts()
         for sighting in ran:
-            found.executions.append(sighting.execution)
+            found.executions.append(replace(sighting.execution, started=true_start(sighting.execution.started)))
             found.sandbox_fault = sighting.sandbox_fault or found.sandbox_fault
             failed = sighting.execution.exit_code != 0
             for complaint in sighting.complaints:
