@@ -178,6 +178,14 @@ def test_a_projects_default_needs_trust_and_gets_no_more_than_its_own_folder(wor
     assert world.json("run", "edit")["check"]["touched"] == [".ask-codex.json"]
 
 
+def test_what_the_user_saves_meanwhile_brings_on_no_default_check(world, model):
+    world.configure(defaultCheck="false")
+    model.on("why", shell("cat a.txt"), lambda _: world.write("b.txt", "half written") and say("Because."))
+    first = world.json("run", "why")
+    assert first["status"] == "completed" and "check" not in first
+    assert "check" not in world.json("run", "thanks", "--session-id", first["sessionId"])
+
+
 @pytest.mark.parametrize("flags", [[], ["--worktree"]])
 def test_ignored_files_that_only_it_wrote_are_neither_listed_nor_applied(world, model, flags):
     world.commit({".gitignore": "*.xml\nhtml/\n"})

@@ -30,11 +30,14 @@ class Changes:
     touched: tuple[str, ...] = ()  # tests and their settings
 
 
-def is_by_codex(change: FileChange, turn: TurnOutcome) -> bool:
-    """False only where nothing that Codex did can account for the change."""
+def is_by_codex(change: FileChange, turn: TurnOutcome, *, generously: bool = False) -> bool:
+    """False only where nothing that Codex did can account for the change.
+
+    `generously` allows for a disk whose clock is a little off, for where a wrong no would cost more than a wrong yes.
+    """
     if change.path in turn.patched or any(call.status != "refused" for call in turn.tool_calls):
         return True
-    slack = _FINE_SECONDS if change.at % 1 and turn.in_force else _COARSE_SECONDS
+    slack = _FINE_SECONDS if change.at % 1 and turn.in_force and not generously else _COARSE_SECONDS
     for execution in turn.executions:
         can_be_later = execution.reading.lingers or change.entry.kind == "delete"
         ended = float("inf") if can_be_later else execution.ended + slack

@@ -34,7 +34,9 @@ def at_start(plan: Plan) -> SessionNote:
 
 def at_end(plan: Plan, turn: TurnOutcome, changes: Changes, result: Result) -> SessionNote:
     note = at_start(plan)
-    needed_proof = plan.proof is not None and bool(plan.proof.is_due or changes.files or result.check)
+    needed_proof = plan.proof is not None and bool(
+        plan.proof.is_due or result.check or (changes.files and result.is_error)
+    )
     is_unproven = needed_proof and not result.has_passed
     return note.but(
         model=(turn.in_force and turn.in_force.model) or note.model,

@@ -124,11 +124,12 @@ class Observer:
         self._check_ended_ns = 0
         return seen
 
-    def has_changed(self) -> bool:
-        """Since this was last asked, or else since the run began. True where that cannot be told."""
+    def has_changed(self, turn: TurnOutcome) -> bool:
+        """Whether Codex has changed a file since this was last asked, if ever. True where that cannot be told."""
         before = self._last.changes if self._last else self._earlier_work or []
         with suppress(OSError, Problem), self._comparing, self._contents.in_use():
-            return bool(between(before, self._see().changes) or self._warnings)
+            news = (self._timed(change) for change in between(before, self._see().changes))
+            return bool(self._warnings) or any(is_by_codex(change, turn, generously=True) for change in news)
         return True
 
     def so_far(self) -> Changes:
@@ -188,7 +189,7 @@ class Observer:
             return seen, None
         origin = self._kept.worktree.origin
         inside = {change.path: change for change in seen.in_place if paths.inside(change.path, origin)}
-        strays = [path for path, change in inside.items() if self._is_by_codex(change, turn)]
+        strays = [path for path, change in inside.items() if is_by_codex(self._timed(change), turn)]
         if strays:
             names = some([encodable(os.path.relpath(path, origin)) for path in strays])
             self._warnings.append(f"Files changed in the real workspace while Codex had full access to it: {names}.")
@@ -196,11 +197,12 @@ class Observer:
         is_sure = all(path in turn.patched for path in strays)
         return replace(seen, in_place=kept), None if is_sure else "others work in the real workspace meanwhile"
 
-    def _is_by_codex(self, change: Change, turn: TurnOutcome) -> bool:
-        return is_by_codex(_timed(diff.entry_for(change, self._cwd), change.path), turn)
+    def _timed(self, change: Change) -> FileChange:
+        return _with_time(diff.entry_for(change, self._cwd), change.path)
 
     def _keep_for_undo(self, changes: list[Change], turn: TurnOutcome, doubt: str | None) -> None:
-        foreign = [one.path for one in changes if one.path not in self._by_checks and not self._is_by_codex(one, turn)]
+        unexplained = (change for change in changes if change.path not in self._by_checks)
+        foreign = [change.path for change in unexplained if not is_by_codex(self._timed(change), turn)]
         try:
             if changes:
                 self._contents.hold(version for change in changes for version in (change.before, change.after))
@@ -217,7 +219,7 @@ class Observer:
         earlier = tuple(entries[change.path] for change in work if change.path not in own_paths)
         if self._earlier_work and own:
             entries = entries | diff.describe(own, self._cwd, self._readable, self._scratch / "own")
-        timed = tuple(_timed(entries[change.path], change.path) for change in (*own, *seen.in_place))
+        timed = tuple(_with_time(entries[change.path], change.path) for change in (*own, *seen.in_place))
         return Changes(timed, earlier=earlier, work=seen.work)
 
     def _touched(self, seen: Sighting, check: str) -> tuple[str, ...]:
@@ -248,7 +250,7 @@ class Observer:
             if path not in listed and not is_covered and (existed or exists):
                 name = encodable(os.path.relpath(path, self._cwd))
                 entry = ChangedFile(path=name, kind=diff.kind_of(existed, exists), cannot_restore=not in_worktree)
-                unseen.append(_timed(entry, path))
+                unseen.append(_with_time(entry, path))
         return unseen
 
     def _cannot_see(self, error: Exception) -> None:
@@ -262,7 +264,7 @@ class Observer:
                 (self._run.store.watching / self._run.id).unlink()
 
 
-def _timed(entry: ChangedFile, path: str) -> FileChange:
+def _with_time(entry: ChangedFile, path: str) -> FileChange:
     for place in (Path(path), *Path(path).parents):
         with suppress(OSError):
             return FileChange(entry, path, os.lstat(place).st_ctime)

@@ -38,7 +38,7 @@ class Rounds:
         proof = self._plan.proof
         turn = await self._answer(spec)
         while proof and not turn.problem:
-            has_changed = await run_sync(self._site.has_changed) or bool(turn.patched)
+            has_changed = await run_sync(self._site.has_changed, turn) or bool(turn.patched)
             if conclude.hindrance(self._plan, self.course.turn, has_changed=has_changed or bool(self.course.checks)):
                 self.course = replace(self.course, is_hindered=True)
                 return
@@ -53,7 +53,8 @@ class Rounds:
             is_last = self.course.has_stalled or len(self.course.checks) > proof.retries
             if check.exit_code in (0, None) or check.obstacle or is_last:
                 return
-            await run_sync(self._site.has_changed)
+            # What the check itself wrote must not count as the next turn's work.
+            await run_sync(self._site.has_changed, turn)
             turn = await self._answer(self._next(spec, after_failure(proof.command, check)))
 
     def _next(self, spec: TurnSpec, prompt: str) -> TurnSpec:

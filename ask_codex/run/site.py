@@ -121,9 +121,8 @@ class Site:
             look = partial(self.observer.before, may_commit=may_commit, is_new_worktree=self._is_new_worktree)
             await run_sync(look, real, grant.denied)
 
-    def has_changed(self) -> bool:
-        """Since this was last asked, or else since the run began."""
-        return self.observer is not None and self.observer.has_changed()
+    def has_changed(self, turn: TurnOutcome) -> bool:
+        return self.observer is not None and self.observer.has_changed(turn)
 
     def note_check(self) -> None:
         if self.observer:
