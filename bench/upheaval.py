@@ -156,8 +156,10 @@ class Lane:
         undoable = [
             result["runId"] for result in kept[-1:] or results if listed and (kept or result.get("changedFiles"))
         ]
+        # Only a run that lost its owner is in doubt, so any other must be undone without `paths`.
+        orphans = [result["runId"] for result in results if result.get("error", {}).get("kind") == "crash"]
         for run_id in reversed(undoable):
-            self.settle(self.repo, run_id, action="undo", paths=["."])
+            self.settle(self.repo, run_id, action="undo", paths=["."] if run_id in orphans else None)
         undone = files_in(self.repo)
         assert (
             differing(start, undone) == {"page", f"{tag}-user"} and tag.encode() not in undone["page"].split(b"\n")[0]

@@ -193,6 +193,7 @@ class Account:
             last_answer=answer.last,
             judgement=reviews.read(self._review, project.workspace_of(Path(self._cwd))) if self._review else None,
             executions=tuple(sorted(map(self._unless_stopped, executions), key=lambda execution: execution.ended)),
+            unreported=tuple(period for one in entries for period in one.unreported),
             patched=self._streamed_patches | self._recorded_patches,
             patched_at=dict(self._patched_at),
             refusals=tuple(dict.fromkeys(refusals)),

@@ -38,6 +38,7 @@ class Entries:
     refusals: list[Refusal] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     never_ran: list[Execution] = field(default_factory=list)
+    unreported: list[tuple[float, float]] = field(default_factory=list)
     sandbox_fault: str | None = None
 
 
@@ -150,6 +151,8 @@ class Ledger:
                 else:
                     hidden.append(command)
             hidden = self._take_rejections(exchange, hidden, found)
+            if hidden or (exchange.is_unfinished and (exchange.has_unnamed_commands or exchange.patched_files)):
+                found.unreported.append((exchange.period[0], _FOREVER) if exchange.is_unfinished else exchange.period)
             if exchange.process and exchange.exit_code is None:
                 exchange = replace(exchange, exit_code=final_codes.get(exchange.process))
             if hidden or (exchange.has_unnamed_commands and echoes_are_whole):

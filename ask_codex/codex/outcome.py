@@ -32,6 +32,8 @@ class TurnOutcome:
     last_answer: str = ""
     judgement: Judgement | None = None
     executions: tuple[Execution, ...] = ()
+    # When calls were under way whose work Codex never reported, as happens when it is stopped.
+    unreported: tuple[tuple[float, float], ...] = ()
     patched: Mapping[str, ChangeKind] = field(default_factory=dict)  # by real path
     patched_at: Mapping[str, float] = field(default_factory=dict)
     refusals: tuple[Refusal, ...] = ()
@@ -64,6 +66,7 @@ class TurnOutcome:
             answer=later.answer or self.answer,
             last_answer=later.last_answer or self.last_answer,
             executions=self.executions + later.executions,
+            unreported=self.unreported + later.unreported,
             patched=patched,
             patched_at={**self.patched_at, **later.patched_at},
             refusals=self.refusals + later.refusals,

@@ -1,6 +1,7 @@
 """Which changes were Codex's own, and which of its commands a caller should see. All of it is pure."""
 
 from dataclasses import dataclass
+from math import inf
 
 from ask_codex.codex.outcome import Execution, TurnOutcome
 from ask_codex.model.result import MAX_LISTED_FILES, ChangedFile, Command, Commit, Result
@@ -38,12 +39,13 @@ def is_by_codex(change: FileChange, turn: TurnOutcome, *, generously: bool = Fal
     if change.path in turn.patched or any(call.status != "refused" for call in turn.tool_calls):
         return True
     slack = _FINE_SECONDS if change.at % 1 and turn.in_force and not generously else _COARSE_SECONDS
-    for execution in turn.executions:
-        can_be_later = execution.reading.lingers or change.entry.kind == "delete"
-        ended = float("inf") if can_be_later else execution.ended + slack
-        if execution.reading.may_write and execution.started - slack <= change.at <= ended:
-            return True
-    return False
+    writers = (one for one in turn.executions if one.reading.may_write)
+    periods = [(one.started, inf if one.reading.lingers else one.ended) for one in writers]
+    can_be_later = change.entry.kind == "delete"
+    return any(
+        start - slack <= change.at and (can_be_later or change.at <= end + slack)
+        for start, end in (*periods, *turn.unreported)
+    )
 
 
 def _last_change(changes: Changes, turn: TurnOutcome) -> float:
