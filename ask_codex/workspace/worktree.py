@@ -148,8 +148,8 @@ class Worktree:
         if os.path.isdir(self.home):
             trash = self.home.with_name(f"{TRASH}{os.urandom(4).hex()}")
             os.rename(self.home, trash)
-            # Deleting 100,000 files takes seconds, which nobody needs to wait for.
-            threading.Thread(target=files.delete, args=(trash,)).start()
+            # Deleting 100,000 files takes seconds, which only the process's exit needs to wait for.
+            threading.Thread(target=files.delete, args=(trash,), daemon=False).start()
 
 
 def _index_exactly(shadow: git.Shadow, copied: set[str]) -> None:
