@@ -212,7 +212,8 @@ class TestCodexAsTheCaller:
         assert "TOOLS " in seen and "AskCodex" not in seen and "cannot delegate again" in seen
 
     def test_it_steers_only_a_run_that_it_could_have_started(self, world, model):
-        model.on("hold", shell("sleep 300", 300_000))
+        # Codex waits at most 30 s for one command.
+        model.on("hold", *[shell("sleep 300")] * 10)
         model.on("edit", shell("echo 1 > made"))
         wide, own = (world.json("run", "hold", "--detach", *flags) for flags in (["--network"], []))
         kept = world.json("run", "edit", "--worktree", "--add-dir", world.outside)
