@@ -140,3 +140,15 @@ def test_a_worktree_that_was_left_half_made_is_cleaned_up(world):
         wire.process.kill()
     assert world.json("runs")["runs"][0]["status"] == "failed"
     assert not list(world.store.glob("worktrees/*/*")) and len(world.git("worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.parametrize(("failures", "status"), [(2, "completed"), (99, "failed")])
+def test_a_codex_whose_sandbox_helpers_collide_as_it_starts_is_started_again(world, model, failures, status):
+    """The real Codex does this only now and then, where a restricted path does not exist."""
+    said = "Error: thread/start failed: fs sandbox helper failed with status 1: bwrap: Can't find source path docs"
+    tally = world.write(world.outside / "tally", "")
+    fail = f'[ $(wc -l <{tally}) -ge {failures} ] || {{ echo >>{tally}; echo "{said}" >&2; exit 1; }}'
+    world.wrap_codex(f'case " $* " in *" --json "*) {fail} ;; esac\nexec $CODEX "$@"')
+    result = world.json("run", "hi")
+    assert (result["status"], len(model.requests)) == (status, int(status == "completed"))
+    assert status == "completed" or "Can't find source path" in result["error"]["message"]

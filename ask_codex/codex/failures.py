@@ -110,6 +110,11 @@ def session_is_busy(stderr: str) -> bool:
     return "already has an active writer" in stderr
 
 
+def is_false_start(stderr: str) -> bool:
+    """Codex starts several sandbox helpers at once, and one can remove a placeholder that another is about to mount."""
+    return bool(re.search(r"fs sandbox helper failed.* bwrap: Can't (find|get|bind|create|mount|open)", stderr))
+
+
 def of_exit(exit_code: int | None, stderr: str, start: Start) -> Problem:
     """Why Codex ended without finishing a turn."""
     lines = [line for line in without_values(stderr).splitlines() if line.strip()]

@@ -30,6 +30,7 @@ _EAGER_POLL_SECONDS = 0.004
 _EAGER_SECONDS = 5
 _POLL_SECONDS = 0.05
 _SETTLE_SECONDS = 0.3  # for Codex to exit once its output has ended, or to write a new session down
+_MAX_RESTARTS = 5
 _BRIEF_SECONDS = 0.1  # Codex usually lets go of a session within 20 ms of its turn's end
 
 
@@ -43,6 +44,7 @@ async def run_turn(
     if (meter := TokenMeter(spec.max_tokens, spec.spent_tokens)).is_spent:
         return TurnOutcome(problem=meter.problem)
     patience = time.monotonic() + spec.minutes * 60
+    restarts = 0
     while True:
         with halt.interruptible():
             if isinstance(spec.start, Resume):
@@ -51,7 +53,9 @@ async def run_turn(
             return TurnOutcome(problem=halt.reason)
         turn = _Turn(spec, on_event, halt, meter)
         try:
-            outcome = await turn.run(before_prompt)
+            outcome = await turn.run(before_prompt, may_restart=restarts < _MAX_RESTARTS)
+            if outcome is None:
+                await turn.child.stop()
         except BaseException:
             with anyio.CancelScope(shield=True):
                 await turn.child.stop()
@@ -60,6 +64,7 @@ async def run_turn(
             reapers.start_soon(turn.child.reap)
         if outcome:
             return outcome
+        restarts += 1
         await anyio.sleep(_POLL_SECONDS)
 
 
@@ -103,8 +108,8 @@ class _Turn:
         self.child: Child = launch.start(spec)
         on_event(events.Launched(self._account.outcome))
 
-    async def run(self, before_prompt: Callable[[], Awaitable[None]]) -> TurnOutcome | None:
-        """None where Codex found the session busy, and should be started again."""
+    async def run(self, before_prompt: Callable[[], Awaitable[None]], *, may_restart: bool) -> TurnOutcome | None:
+        """None where Codex ended before it had a session, for a reason that passes, and should be started again."""
         with self._halt.interruptible(), self._out_of_tokens.interruptible():
             await before_prompt()
             async with anyio.create_task_group() as side:
@@ -114,7 +119,8 @@ class _Turn:
                 side.cancel_scope.cancel()
             if not self._account.ending:
                 await self.child.wait(_SETTLE_SECONDS)
-                if self._account.session_id is None and failures.session_is_busy(self.child.stderr()):
+                said = self.child.stderr() if self._account.session_id is None else ""
+                if failures.session_is_busy(said) or (may_restart and failures.is_false_start(said)):
                     return None
         if not self._account.ending:
             # The turn may have ended in time while this process was suspended or busy.
