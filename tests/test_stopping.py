@@ -181,3 +181,14 @@ def test_a_sandbox_helper_that_got_stuck_is_stopped_and_its_placeholder_is_no_ch
     result = world.json("run", "work")
     assert result["status"] == "completed" and "changedFiles" not in result
     assert not any("--sandbox-policy-cwd" in line and "kill -STOP" in line for line in world.processes().values())
+
+
+def test_another_sandboxs_placeholder_is_no_change(world, model):
+    rules = 'filesystem = {":workspace_roots" = {"docs" = "read"}}'
+    world.configure_codex('default_permissions = "p"', f'[permissions.p]\nextends = ":workspace"\n{rules}')
+    model.on("first", lambda _: until(lambda: "sleep 60 " in world.working().values()) and say("done"))
+    model.on("second", shell("sleep 60"))
+    first = world.json("run", "first", "--detach")["runId"]
+    until(lambda: model.requests)
+    world.json("run", "second", "--detach")
+    assert "changedFiles" not in world.json("wait", first) and (world.repo / "docs").exists()

@@ -4,7 +4,6 @@ import os
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from ask_codex.codex.outcome import TurnOutcome
@@ -13,7 +12,6 @@ from ask_codex.model.result import Result
 from ask_codex.run import evidence
 from ask_codex.run.evidence import Changes
 from ask_codex.run.observer import Observer
-from ask_codex.store import queue
 from ask_codex.store.formats import Record
 from ask_codex.store.kept import Kept
 from ask_codex.store.records import FILES, PROGRESS, Run
@@ -31,12 +29,7 @@ def so_far(run: Run, record: Record) -> Result:
         return result
     with suppress(OSError), tempfile.TemporaryDirectory(dir=disk.scratch_parent()) as scratch:
         patched = TurnOutcome(patched=dict.fromkeys(live.patched, "update"))
-        changes = _changes(run, record, Path(scratch))
-        # While a command runs, its sandbox has empty files in the place of restricted ones that do not exist.
-        own = (ticket.claim().placeholders for ticket in queue.tickets(run.store) if ticket.run.id == run.id)
-        placeholders = next(own, [])
-        real = tuple(change for change in changes.files if change.path not in placeholders)
-        return evidence.with_changes(result, patched, replace(changes, files=real))
+        return evidence.with_changes(result, patched, _changes(run, record, Path(scratch)))
     return result
 
 

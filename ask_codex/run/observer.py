@@ -1,6 +1,7 @@
 """Watching a run's folders: a snapshot before it, and what has changed after it."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -112,7 +113,10 @@ class Observer:
         by_path = {change.path: change for one in compared for change in one.changes}
         work = self._kept.work() if self._kept and self._kept.worktree.exists else None
         uncovered = tuple(folder for one in compared for folder in one.ignored_folders)
-        seen = Sighting([by_path[path] for path in sorted(by_path)], work, uncovered).without(self._litter)
+        seen = Sighting([by_path[path] for path in sorted(by_path)], work, uncovered)
+        # A live sandbox, the run's own or another's, has empty files in the place of restricted ones that are missing.
+        placeholders = dict.fromkeys(queue.placeholders_of(self._run), sys.maxsize) if seen.changes else {}
+        seen = seen.without(self._litter | placeholders)
         if self._check_ended_ns and self._last:
             new = dict.fromkeys(seen.litter_since(self._last), self._check_ended_ns)
             self._litter |= new

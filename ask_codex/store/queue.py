@@ -189,6 +189,10 @@ def overlapping(ticket: Ticket, writes: list[Path]) -> list[Ticket]:
     return living([other for other in tickets(ticket.run.store) if other.run.id != ticket.run.id and shares(other)])
 
 
+def placeholders_of(run: Run) -> list[str]:
+    return next((ticket.claim().placeholders for ticket in tickets(run.store) if ticket.run.id == run.id), [])
+
+
 def working_in(store: Store, folder: Path) -> list[Ticket]:
     return living([ticket for ticket in tickets(store) if paths.inside(ticket.claim().cwd, folder)])
 
