@@ -17,7 +17,7 @@ from ask_codex.model.result import Usage
 
 def decode(line: bytes) -> Event | None:
     try:
-        given = table(from_json(line))
+        given = table(from_json(line, cache_strings="keys"))
     except ValueError:
         return None
     match given.get("type"):

@@ -33,7 +33,7 @@ def decode(line: bytes) -> Event | None:
     if not _WANTED.search(line, 0, HEAD_BYTES):
         return None
     try:
-        record = table(from_json(line))
+        record = table(from_json(line, cache_strings="keys"))
     except ValueError:
         return None
     payload = table(record, "payload")

@@ -1,6 +1,5 @@
 """The stdio server: its handlers, its start and its end."""
 
-import gc
 import os
 import signal
 from collections.abc import AsyncIterator
@@ -18,7 +17,7 @@ from ask_codex.model.errors import Problem
 from ask_codex.model.result import Result
 from ask_codex.server import replies, tools
 from ask_codex.server.context import Context, caller_of
-from ask_codex.system import installation
+from ask_codex.system import installation, memory
 
 _IDLE_SECONDS = 0.03
 _PROMPT = types.Prompt(name="codex", description="Choose the default model, reasoning effort and sandbox for Codex")
@@ -39,9 +38,7 @@ class App:
         if self._engine is None:
             self._engine = api.Engine(self._tasks)
             api.build_models()
-            gc.freeze()
-            # A server lives long, so from here on it collects as often as Python does by default.
-            gc.set_threshold(700)
+            memory.settle()
         return self._engine
 
     async def _warm_up(self) -> None:
