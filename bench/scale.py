@@ -8,6 +8,7 @@ from functools import partial
 
 from ask_codex.setup.demo.standin import say, shell
 from ask_codex.store import records
+from ask_codex.store.run_ids import new_run_id
 from bench.measure import floor, quiet, race, table, timed
 from bench.peers import NPM_BIN, new_world
 from tests.wire import Wire
@@ -133,7 +134,7 @@ def multiply(world, result, count):
     """Copies of one real run and its session."""
     runs = records.Store(world.store)
     for _ in range(count):
-        copy = records.new_run_id()
+        copy = new_run_id()
         shutil.copytree(runs.runs / result["runId"], runs.runs / copy)
         (runs.index_of(world.repo) / copy).touch()
     original = world.rollout(result["sessionId"])
