@@ -151,9 +151,10 @@ class Shadow:
     def look(self, below: str = ".") -> Look:
         others = ("ls-files", "-z", "--others", "--exclude-standard")
         with (
+            # The slowest starts first.
+            self.start("diff-files", "-z", "--raw", "--ignore-submodules=all", "--", literal(below)) as stale,
             self.start(*others, "--", literal(below)) as visible,
             self.start(*others, "--ignored", "--directory", "--", literal(below)) as hidden,
-            self.start("diff-files", "-z", "--raw", "--ignore-submodules=all", "--", literal(below)) as stale,
         ):
             untracked, ignored, fields = (names(checked(git.finish())) for git in (visible, hidden, stale))
         modes = {name: int(header[1:7], 8) for header, name in zip(fields[::2], fields[1::2], strict=True)}
