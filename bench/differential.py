@@ -123,7 +123,8 @@ def compare(seed):
 
     story = json.dumps({"seed": seed, "layers": layers, "trust": trust, "added": added, "result": result})
     if ours is None:
-        is_refused = result["error"]["kind"] == "sandbox" and "runId" not in result
+        is_by_codex = "refuses its own configuration" in result["error"]["message"] and "managed_config" in layers
+        is_refused = result["error"]["kind"] == "sandbox" and ("runId" not in result or is_by_codex)
         assert bare is None or (is_refused and (added or "managed_config" in layers or "requirements" in layers)), story
         return "neither runs" if bare is None else "refused"
     writes = {name for name in ours if name.startswith("write")}

@@ -28,7 +28,7 @@ def holds(folder, secret):
 
 
 @pytest.mark.linux
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(16), 145, 179])
 def test_by_default_a_run_gets_no_more_than_bare_codex(seed):
     assert differential.compare(seed)
 

@@ -12,6 +12,7 @@ from ask_codex.codex.permissions import special_places
 from ask_codex.codex.spec import Fork, New, Resume, Review, Start, TurnSpec
 from ask_codex.model.base import Json
 from ask_codex.model.loose import merged
+from ask_codex.model.sandbox import Sandbox
 
 # Each of these is off at 0, and the guard's other variables then mean nothing.
 _SWITCHES_OF_GIT = ("GIT_CONFIG_COUNT", "GIT_NO_LAZY_FETCH")
@@ -89,8 +90,13 @@ def _sandbox_flags(spec: TurnSpec) -> list[str]:
                 "exclude_slash_tmp": specials[":slash_tmp"] not in grant.writable,
                 "exclude_tmpdir_env_var": specials.get(":tmpdir") not in grant.writable,
             }
-            return ["--sandbox=workspace-write", *overrides({"sandbox_workspace_write": options})]
-    return [f"--sandbox={grant.sandbox}"]
+            return [*_mode_flags(grant.sandbox), *overrides({"sandbox_workspace_write": options})]
+    return _mode_flags(grant.sandbox)
+
+
+def _mode_flags(sandbox: Sandbox) -> list[str]:
+    """Codex 0.177 holds the config against the requirements before it looks at `--sandbox`."""
+    return [f"--sandbox={sandbox}", *overrides({"sandbox_mode": sandbox})]
 
 
 def _subcommand(start: Start) -> list[str]:

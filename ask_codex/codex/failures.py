@@ -127,6 +127,9 @@ def of_exit(exit_code: int | None, stderr: str, start: Start) -> Problem:
     if re.search(r"unexpected argument|unrecognized subcommand|unknown feature", stderr, re.IGNORECASE):
         fix = f"Check CODEX_EXTRA_ARGS. If the flag is not from there, this Codex is too old. {UPGRADE}"
         return Problem("config", f"Codex rejected its command line: {reason}", fix)
+    if "because requirements do not allow" in stderr:
+        fix = "Have the administrator bring the managed configuration within the requirements."
+        return Problem("sandbox", f"Codex refuses its own configuration: {reason}", fix)
     if re.search(r"config|profile|CODEX_HOME", reason) and exit_code == 1:
         return Problem("config", f"Codex rejected its configuration: {reason}", "Correct Codex's config.toml.")
     how = f"was killed by signal {-exit_code}" if exit_code and exit_code < 0 else f"exited with status {exit_code}"
