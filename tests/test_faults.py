@@ -152,3 +152,10 @@ def test_a_codex_whose_sandbox_helpers_collide_as_it_starts_is_started_again(wor
     result = world.json("run", "hi")
     assert (result["status"], len(model.requests)) == (status, int(status == "completed"))
     assert status == "completed" or "Can't find source path" in result["error"]["message"]
+
+
+def test_so_is_one_that_clashed_with_another_over_a_new_homes_database(world):
+    said = "Error: failed to initialize sqlite state runtime under its home"
+    once = f'if mkdir {world.outside}/clashed 2>/dev/null; then echo "{said}" >&2; exit 1; fi'
+    world.wrap_codex(f'case " $* " in *" app-server "*) {once} ;; esac\nexec $CODEX "$@"')
+    assert world.json("run", "hi")["status"] == "completed" and (world.outside / "clashed").exists()

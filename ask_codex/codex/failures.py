@@ -7,7 +7,7 @@ from contextlib import suppress
 from ask_codex.codex.capabilities import UPGRADE
 from ask_codex.codex.catalog import Catalog
 from ask_codex.codex.rollout import unknown_session
-from ask_codex.codex.rpc import without_values
+from ask_codex.codex.rpc import DATABASE_CLASH, without_values
 from ask_codex.codex.spec import Fork, Resume, Start
 from ask_codex.model.errors import ErrorKind, Problem
 from ask_codex.model.text import one_line
@@ -111,8 +111,10 @@ def session_is_busy(stderr: str) -> bool:
 
 
 def is_false_start(stderr: str) -> bool:
-    """Codex starts several sandbox helpers at once, and one can remove a placeholder that another is about to mount."""
-    return bool(re.search(r"fs sandbox helper failed.* bwrap: Can't (find|get|bind|create|mount|open)", stderr))
+    """Whether Codex lost a race as it started, which it need not lose again."""
+    # It starts several sandbox helpers at once, and one can remove a placeholder that another is about to mount.
+    collision = r"fs sandbox helper failed.* bwrap: Can't (find|get|bind|create|mount|open)"
+    return DATABASE_CLASH in stderr or bool(re.search(collision, stderr))
 
 
 def of_exit(exit_code: int | None, stderr: str, start: Start) -> Problem:

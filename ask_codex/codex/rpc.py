@@ -14,6 +14,9 @@ from ask_codex.model.loose import listed, table, text_at
 from ask_codex.model.text import one_line
 from ask_codex.system.helper import Helper
 
+# Several Codexes that start at once in a new home clash as they set up its database, and all but one give up.
+DATABASE_CLASH = "failed to initialize sqlite state runtime"
+_TRIES = 4
 _SECONDS = 60
 
 
@@ -50,12 +53,19 @@ class AppServer:
 
 @contextmanager
 def connect(binary: Binary, *, cwd: Path = Path("/"), flags: Sequence[str] = ()) -> Iterator[AppServer]:
-    with Helper([binary.path, *flags, "app-server"], seconds=_SECONDS, cwd=cwd, env=binary.environment()) as helper:
-        server = AppServer(helper)
-        hello = {"clientInfo": {"name": "ask-codex", "version": __version__}}
-        server.ask("initialize", hello | {"capabilities": {"experimentalApi": True}})
-        yield server
-        helper.finish()
+    hello = {"clientInfo": {"name": "ask-codex", "version": __version__}, "capabilities": {"experimentalApi": True}}
+    for tries_left in reversed(range(_TRIES)):
+        with Helper([binary.path, *flags, "app-server"], seconds=_SECONDS, cwd=cwd, env=binary.environment()) as helper:
+            server = AppServer(helper)
+            try:
+                server.ask("initialize", hello)
+            except Problem as problem:
+                if tries_left and DATABASE_CLASH in problem.message:
+                    continue
+                raise
+            yield server
+            helper.finish()
+            return
 
 
 def ask(binary: Binary, method: str, params: Json, *, cwd: Path = Path("/"), flags: Sequence[str] = ()) -> Json:
