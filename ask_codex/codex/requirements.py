@@ -21,7 +21,7 @@ from ask_codex.model.base import Json
 from ask_codex.model.errors import Problem
 from ask_codex.model.loose import listed, merged, table, text_at
 from ask_codex.model.sandbox import SANDBOXES
-from ask_codex.system.helper import capture
+from ask_codex.system.helper import Helper
 
 _ENTRY = re.compile(r'<entry access="(\w+)"[^>]*><\w+>([^<]*)</\w+></entry>')
 _NOTHING_ELSE = ("--disable=plugins", "--disable=hooks", "--disable=apps")
@@ -60,7 +60,10 @@ def _as_told_to_the_model(binary: Binary, cwd: Path, flags: list[str], servers: 
     idle = merged(*(nested(server.place, {"enabled": False}) for server in servers if server.place[0] == "mcp_servers"))
     told = {"include_environment_context": True, "include_permissions_instructions": True}
     argv = [binary.path, *overrides(idle | told), *flags, *_NOTHING_ELSE, "debug", "prompt-input"]
-    done = capture(argv, seconds=60, cwd=cwd, env=binary.environment() | _NO_REPOSITORY)
+    with Helper(argv, seconds=60, cwd=cwd, env=binary.environment() | _NO_REPOSITORY) as codex:
+        done = codex.finish()
+        # It reads AGENTS.md through a sandbox helper, which Codex 0.153.4 can leave stuck in a group of its own.
+        codex.stop_session()
     try:
         items = listed(json.loads(done.out))
     except ValueError:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from ask_codex.system import paths, project
+from ask_codex.system import paths, platform, project, stop
 
 
 class Output(NamedTuple):
@@ -53,6 +53,10 @@ class Helper:
     def finish(self, stdin: bytes = b"") -> Output:
         out, err = self._process.communicate(stdin)
         return Output(self._process.returncode, out, err)
+
+    def stop_session(self) -> None:
+        """Also what has left its group. This looks at every process, so it is only for a program that needs it."""
+        stop.Family(self._process.pid, "none", platform.current.processes).stop()
 
     def tell(self, line: bytes) -> None:
         assert self._process.stdin
